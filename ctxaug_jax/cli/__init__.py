@@ -1,0 +1,1 @@
+"""The `ctxaug` command: arguments in, one call, a summary out."""

@@ -1,0 +1,37 @@
+"""Command-line arguments to a function call, with flags laid over a YAML recipe."""
+
+import argparse
+import inspect
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Annotated, TypeVar
+
+import pydantic
+import tyro
+
+from ctxaug_jax.errors import CtxaugError
+from ctxaug_jax.settings import explain, load_settings
+
+T = TypeVar("T")
+
+#: Marks the parameter `settings`, whose fields become flags without a prefix.
+Flags = Annotated[T, tyro.conf.arg(name="")]
+
+
+def call(run: Callable[..., None], argv: Sequence[str], prog: str) -> None:
+    """Call `run` with parsed arguments.
+
+    If `run` has the parameters `config` and `settings`, the recipe that `--config` names
+    replaces the default of `settings`.
+    """
+    parameters = inspect.signature(run).parameters
+    if "config" in parameters:
+        finder = argparse.ArgumentParser(prog=prog, add_help=False, allow_abbrev=False)
+        finder.add_argument("--config")
+        if recipe := finder.parse_known_args(argv)[0].config:
+            loaded = load_settings(type(parameters["settings"].default), recipe)
+            run = partial(run, settings=loaded)
+    try:
+        tyro.cli(run, args=argv, prog=prog)
+    except pydantic.ValidationError as error:
+        raise CtxaugError(explain(error)) from error

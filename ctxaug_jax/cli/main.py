@@ -1,0 +1,66 @@
+"""The entry point: picks the command, and turns the user's errors into one-line messages."""
+
+import argparse
+import importlib
+import logging
+import os
+import sys
+from collections.abc import Sequence
+
+import platformdirs
+
+from ctxaug_jax.errors import CtxaugError
+
+# Each command is the function `run` of the module with its name. Only the chosen one is imported,
+# which keeps `--help` instant and JAX out of the commands that don't need it.
+COMMANDS = {
+    "demo": "Augment procedural scenes, with no download.",
+    "inspect": "Say what a data set holds.",
+    "convert": "Write a data set in another format.",
+    "augment": "Paste objects where they belong, and write a larger data set.",
+    "train-context": "Train a model of where objects belong.",
+    "train-detector": "Train a detector, pasting on the fly.",
+    "detect": "Run a trained detector on images.",
+    "evaluate": "Score detections against a data set's labels.",
+}
+
+
+def _choose_command(argv: Sequence[str]) -> str:
+    listing = "\n".join(f"  {name:<16}{summary}" for name, summary in COMMANDS.items())
+    parser = argparse.ArgumentParser(
+        prog="ctxaug",
+        description="Better object detectors from few labelled images.",
+        epilog=f"commands:\n{listing}\n\n`ctxaug COMMAND --help` lists a command's options.",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("command", choices=COMMANDS, metavar="COMMAND")
+    return parser.parse_args(argv[:1] or ["--help"]).command
+
+
+def _set_up_process() -> None:
+    handler = logging.StreamHandler()
+    logger = logging.getLogger("ctxaug_jax")
+    logger.handlers, logger.propagate = [handler], False
+    logger.setLevel(logging.INFO)
+    cache = platformdirs.user_cache_path("ctxaug") / "compiled"
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache))
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.2")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command and return its exit status."""
+    argv = sys.argv[1:] if argv is None else argv
+    command = _choose_command(argv)
+    _set_up_process()
+    try:
+        from ctxaug_jax.cli.arguments import call
+
+        module = importlib.import_module(f"ctxaug_jax.cli.{command.replace('-', '_')}")
+        call(module.run, argv[1:], prog=f"ctxaug {command}")
+    except (CtxaugError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        return 130
+    return 0

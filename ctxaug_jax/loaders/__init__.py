@@ -1,0 +1,1 @@
+"""Grain pipelines that feed training."""

@@ -1,0 +1,1 @@
+"""Masks estimated from boxes."""

@@ -1,0 +1,55 @@
+"""Frozen, validated settings, and reading them from YAML recipes."""
+
+from pathlib import Path
+from typing import Any, TypeVar, dataclass_transform
+
+import pydantic
+import yaml
+
+from ctxaug_jax.errors import CtxaugError
+
+T = TypeVar("T")
+
+
+@dataclass_transform(frozen_default=True, kw_only_default=True)
+def settings(cls: type[T]) -> type[T]:
+    """Make a frozen keyword-only dataclass that checks its values and refuses unknown ones."""
+    config = pydantic.ConfigDict(extra="forbid", allow_inf_nan=False)
+    made: Any = pydantic.dataclasses.dataclass(cls, frozen=True, kw_only=True, config=config)
+    return made
+
+
+def explain(error: pydantic.ValidationError) -> str:
+    """One line that names each wrong setting."""
+    faults = []
+    for fault in error.errors():
+        unknown = fault["type"] == "unexpected_keyword_argument"
+        message = "no such setting" if unknown else fault["msg"].removeprefix("Value error, ")
+        name = ".".join(map(str, fault["loc"]))
+        faults.append(f"{name}: {message}" if name else message)
+    return "; ".join(faults)
+
+
+def from_plain(cls: type[T], values: Any, origin: Path) -> T:
+    """Build settings from parsed YAML or JSON that was read from `origin`."""
+    try:
+        return pydantic.TypeAdapter(cls).validate_python(values)
+    except pydantic.ValidationError as error:
+        raise CtxaugError(f"{origin}: {explain(error)}") from error
+
+
+def to_plain(values: Any) -> dict[str, Any]:
+    """Settings as a dictionary that JSON can hold."""
+    return pydantic.TypeAdapter(type(values)).dump_python(values, mode="json")
+
+
+def load_settings(cls: type[T], path: str | Path) -> T:
+    """Read a YAML recipe. What it leaves out keeps its default."""
+    path = Path(path)
+    try:
+        values = yaml.safe_load(path.read_bytes())
+    except OSError as error:
+        raise CtxaugError(f"Can't read the recipe {path}: {error.strerror}.") from error
+    except yaml.YAMLError as error:
+        raise CtxaugError(f"{path} is not valid YAML: {error}") from error
+    return from_plain(cls, {} if values is None else values, path)
