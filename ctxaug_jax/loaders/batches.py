@@ -1,0 +1,104 @@
+"""Batches that depend only on the seed and the step, made by Grain for any kind of example."""
+
+import multiprocessing
+import os
+import threading
+import zlib
+from collections.abc import Callable, Generator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import cv2
+import grain
+import numpy as np
+
+from ctxaug_jax.errors import CtxaugError
+
+
+@dataclass(frozen=True)
+class Draw:
+    """One example's place in a run.
+
+    Attributes:
+        index: The item to load. Each epoch visits every item once, in an order of its own.
+        step: The training step that the example is for, from 0.
+        position: How many examples come before this one, over all hosts.
+    """
+
+    index: int
+    step: int
+    position: int
+    seed: int
+
+    def rng(self, stream: str) -> np.random.Generator:
+        """This example's generator for one purpose. Drawing from one never shifts another."""
+        return np.random.default_rng([self.seed, zlib.crc32(stream.encode()), self.position])
+
+
+def load_batches(
+    make_example: Callable[[Draw], Any],
+    count: int,
+    *,
+    batch_size: int,
+    steps: int,
+    seed: int = 0,
+    start: int = 0,
+    workers: int = 0,
+    host: int = 0,
+    hosts: int = 1,
+) -> Generator[Any, None, None]:
+    """Yield this host's rows of the batches for the steps from `start` up to `steps`.
+
+    Args:
+        make_example: A picklable function that gives a pytree of NumPy arrays of fixed shapes.
+            It must not compute with JAX: a worker that did would claim the accelerator.
+        count: The number of items in an epoch.
+        batch_size: Examples a step, over all hosts.
+        steps: The step to stop before.
+        seed: Decides the order of the items and every `Draw.rng`.
+        start: The first step, for a resumed run.
+        workers: Processes that make batches. With 0, a thread of this process makes them.
+        host: Which of the equal, consecutive shares of each batch to make.
+        hosts: How many shares there are.
+    """
+    if not count:
+        raise CtxaugError("There is nothing to train on.")
+    if batch_size % hosts:
+        raise CtxaugError(f"A batch of {batch_size} can't be shared equally by {hosts} hosts.")
+    if start >= steps:
+        return
+    share = batch_size // hosts
+    order = grain.MapDataset.range(count).shuffle(seed).repeat()
+    draw = partial(_draw, order=order, batch_size=batch_size, share=share, host=host, seed=seed)
+    rows = grain.MapDataset.range(start * share, steps * share)
+    batches = rows.map(draw).map(make_example).batch(share)
+    # Grain's default of 16 threads and 500 buffered elements would hold gigabytes of images.
+    ahead = 0 if workers else 2
+    stream = batches.to_iter_dataset(grain.ReadOptions(min(ahead, 1), ahead))
+    if workers:
+        options = grain.MultiprocessingOptions(workers, per_worker_buffer_size=2)
+        stream = stream.mp_prefetch(options, worker_init_fn=_set_up_worker)
+    iterator = iter(stream)
+    try:
+        yield from iterator
+    finally:
+        iterator.close()
+
+
+def _draw(row: int, *, order: Any, batch_size: int, share: int, host: int, seed: int) -> Draw:
+    step, offset = divmod(row, share)
+    position = step * batch_size + host * share + offset
+    return Draw(int(order[position]), step, position, seed)
+
+
+def _set_up_worker(index: int, count: int) -> None:
+    cv2.setNumThreads(1)
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+
+
+def _exit_with_parent() -> None:
+    """Keep a worker from outliving a training process that was killed outright."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
