@@ -1,0 +1,187 @@
+"""The training loop, for any model that has a pure step function."""
+
+import logging
+import math
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.experimental import multihost_utils
+from jaxtyping import Array
+
+from ctxaug_jax.errors import CtxaugError
+from ctxaug_jax.progress import progress_bar
+from ctxaug_jax.training.mesh import make_mesh, replicate, replicated, shard
+from ctxaug_jax.training.run import Run
+from ctxaug_jax.training.step import Batch, Metrics
+
+log = logging.getLogger(__name__)
+
+State = TypeVar("State")
+
+# Hosts must agree on when to save, and asking each other at every step would slow them.
+_STEPS_BETWEEN_HOST_VOTES = 10
+
+
+@dataclass(frozen=True)
+class EarlyStopping:
+    """Keep the state with the lowest held-out loss, and stop once that no longer falls.
+
+    Attributes:
+        loss: The held-out loss of a state. It must be the same on every host.
+        every: Steps between measurements. The last step is always measured.
+        patience: Stop after this many measurements in a row bring no new best.
+    """
+
+    loss: Callable[[Any], float]
+    every: int
+    patience: int
+
+    def update(
+        self, best: dict[str, Any], state: Any, step: int, run: Run | None
+    ) -> dict[str, Any]:
+        """The record of the best state, after measuring this one."""
+        loss = self.loss(state)
+        if run:
+            run.log({"step": step, "held_out_loss": loss})
+        if np.float32(loss) < float(best["loss"]):
+            return _best(state, loss, step)
+        return best
+
+    def is_over(self, best: dict[str, Any], step: int) -> bool:
+        return step - int(best["step"]) >= self.every * self.patience
+
+
+def _best(state: Any, loss: float, step: int) -> dict[str, Any]:
+    scalars = replicate({"loss": np.float32(loss), "step": np.int32(step)}, make_mesh())
+    return {"state": jax.tree.map(jnp.copy, state), **scalars}
+
+
+class _Meter:
+    """Checks each step's metrics and logs their means, one step late so the devices stay busy."""
+
+    def __init__(self, run: Run | None, every: int) -> None:
+        self._run, self._every = run, every
+        self._waiting: tuple[int, Metrics] | None = None
+        self._window: list[dict[str, float]] = []
+        self._opened = time.monotonic()
+        self.loss = math.nan
+
+    def add(self, step: int, metrics: Metrics) -> None:
+        self.settle()
+        self._waiting = step, metrics
+
+    def settle(self, flush: bool = False) -> None:
+        if self._waiting is None:
+            return
+        (step, metrics), self._waiting = self._waiting, None
+        row = {name: float(value) for name, value in metrics.items()}
+        self.loss = row["loss"]
+        _require_finite(math.isfinite(self.loss), step, self._run)
+        self._window.append(row)
+        if flush or step % self._every == 0:
+            means = {name: float(np.mean([seen[name] for seen in self._window])) for name in row}
+            pace = (time.monotonic() - self._opened) / len(self._window)
+            if self._run:
+                self._run.log({"step": step, **means, "seconds_per_step": round(pace, 4)})
+            self._window, self._opened = [], time.monotonic()
+
+
+def _require_finite(finite: bool, step: int, run: Run | None) -> None:
+    if not finite:
+        kept = f" The last good checkpoint, if any, is kept in {run.folder}." if run else ""
+        raise CtxaugError(
+            f"Training diverged: the loss or the weights are not finite at step {step}. "
+            f"Try a lower learning rate.{kept}"
+        )
+
+
+@jax.jit
+def _all_finite(tree: Any) -> Array:
+    return jnp.stack([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(tree)]).all()
+
+
+def _is_due(deadline: float, step: int) -> bool:
+    due = time.monotonic() >= deadline
+    if jax.process_count() == 1:
+        return due
+    return step % _STEPS_BETWEEN_HOST_VOTES == 0 and bool(multihost_utils.broadcast_one_to_all(due))
+
+
+def _on_devices(batches: Iterable[Batch]) -> Iterator[Batch]:
+    mesh = make_mesh()
+    yield from (shard(batch, mesh) for batch in batches)
+
+
+def train(
+    step: Callable[[State, Batch, Array], tuple[State, Metrics]],
+    state: State,
+    batches: Callable[[int], Iterable[Batch]],
+    *,
+    steps: int,
+    seed: int = 0,
+    run: Run | None = None,
+    early_stopping: EarlyStopping | None = None,
+    checkpoint_seconds: float = 45,
+    log_every: int = 10,
+    description: str = "Training",
+) -> State:
+    """Train on all devices of all hosts, and return the last state, or with stopping the best.
+
+    A resumed run ends with the same bytes as an unbroken one.
+
+    Args:
+        step: `step(state, batch, key) -> (state, metrics)`, where the metrics include `loss`.
+        state: Any pytree of arrays, the same on every host. It is copied, not consumed.
+        batches: Given the number of steps already done, this host's part of each later batch.
+        steps: The length of the whole run.
+        seed: The seed of the key that `step` gets.
+        run: Where to save checkpoints and metrics, and resume from. `None` saves nothing.
+        early_stopping: When to stop before `steps`.
+        checkpoint_seconds: The time between checkpoints.
+        log_every: The number of steps that each row of metrics averages.
+        description: The label of the progress bar.
+    """
+    mesh = make_mesh()
+    compiled = jax.jit(step, donate_argnums=0, out_shardings=replicated(mesh))
+    state, key = replicate(state, mesh), jax.random.key(seed)
+    best = _best(state, math.inf, 0) if early_stopping else {}
+    done, meter = 0, _Meter(run, log_every)
+    with ExitStack() as stack:
+        if run:
+            from ctxaug_jax.training.checkpoints import Checkpoints  # Orbax is slow to import.
+
+            checkpoints = stack.enter_context(closing(Checkpoints(run.folder / "checkpoints")))
+            done, (state, best) = checkpoints.restore((state, best))
+            run.forget_after(done)
+            if done:
+                log.info("Resumed from step %d of %d in %s.", done, steps, run.folder)
+
+        def is_over() -> bool:
+            return done >= steps or bool(early_stopping and early_stopping.is_over(best, done))
+
+        bar = stack.enter_context(progress_bar())
+        task = bar.add_task(description, total=steps, completed=done)
+        stream = stack.enter_context(closing(_on_devices(() if is_over() else batches(done))))
+        deadline = time.monotonic() + checkpoint_seconds
+        while not is_over():
+            # Dispatch doesn't wait, so the next batch reaches the devices while this one runs.
+            state, metrics = compiled(state, next(stream), key)
+            done += 1
+            meter.add(done, metrics)
+            if early_stopping and (done % early_stopping.every == 0 or done == steps):
+                meter.settle(flush=True)
+                best = early_stopping.update(best, state, done, run)
+            if is_over() or (run and _is_due(deadline, done)):
+                deadline = time.monotonic() + checkpoint_seconds
+                meter.settle(flush=is_over())
+                _require_finite(bool(_all_finite(state)), done, run)
+                if run:
+                    checkpoints.save(done, (state, best))
+            bar.update(task, completed=done, description=f"{description}, loss {meter.loss:.3f}")
+    return best["state"] if early_stopping else state

@@ -1,0 +1,42 @@
+"""Data parallelism: weights on every device, and each batch split among them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
+
+from ctxaug_jax.errors import CtxaugError
+
+
+def make_mesh(devices: Sequence[Any] | None = None) -> Mesh:
+    """One axis, `data`, over `devices`: by default all those of every host."""
+    return Mesh(np.array(devices or jax.devices()), ("data",), axis_types=(AxisType.Auto,))
+
+
+def replicated(mesh: Mesh) -> NamedSharding:
+    return NamedSharding(mesh, PartitionSpec())
+
+
+def replicate(tree: Any, mesh: Mesh) -> Any:
+    """Put a fresh copy of `tree`, which all hosts hold alike, on every device."""
+    return jax.tree.map(
+        lambda leaf: jax.make_array_from_process_local_data(replicated(mesh), np.array(leaf)), tree
+    )
+
+
+def shard(batch: Any, mesh: Mesh) -> Any:
+    """Split this host's part of a batch among its devices, along the first axis."""
+    count, devices = len(jax.tree.leaves(batch)[0]), len(mesh.local_devices)
+    if count % devices:
+        raise CtxaugError(
+            f"A batch of {count} can't be split among {devices} devices. "
+            "Choose a batch size that is a multiple of the number of devices."
+        )
+    return jax.make_array_from_process_local_data(NamedSharding(mesh, PartitionSpec("data")), batch)
+
+
+def pad_rows(rows: np.ndarray, count: int) -> np.ndarray:
+    """Repeat the last row until there are `count`, so that compiled shapes stay fixed."""
+    return np.pad(rows, [(0, count - len(rows))] + [(0, 0)] * (rows.ndim - 1), mode="edge")

@@ -1,0 +1,85 @@
+"""The folder of a training run: whose it is, what it was started with, and its metrics."""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import filelock
+import jax
+from flax.traverse_util import flatten_dict
+
+from ctxaug_jax.errors import CtxaugError
+from ctxaug_jax.output import write_atomically
+
+_IDENTITY, _LOCK, _METRICS = "run.json", ".lock", "metrics.jsonl"
+
+
+@dataclass(frozen=True)
+class Run:
+    """An open run folder. Only the first host writes its small files."""
+
+    folder: Path
+
+    def log(self, row: Mapping[str, float]) -> None:
+        if jax.process_index() == 0:
+            with (self.folder / _METRICS).open("a", encoding="utf-8") as file:
+                file.write(json.dumps(row) + "\n")
+
+    def forget_after(self, step: int) -> None:
+        """Drop the metrics of steps that are about to be run again, and any half-written row."""
+        path = self.folder / _METRICS
+        if jax.process_index() == 0 and path.exists():
+            *rows, _ = path.read_text(encoding="utf-8").split("\n")
+            kept = [row + "\n" for row in rows if json.loads(row)["step"] <= step]
+            write_atomically(path, "".join(kept).encode())
+
+
+@contextmanager
+def open_run(folder: str | Path, identity: Mapping[str, Any]) -> Iterator[Run]:
+    """Start a run in a new or empty folder, or take up the same run where it stopped.
+
+    Args:
+        folder: Where checkpoints, metrics and the finished model go. All hosts must see it.
+        identity: All that decides the result, such as settings and a digest of the data, as plain
+            JSON values. A folder that was started with another identity is refused.
+    """
+    folder = Path(folder)
+    identity = json.loads(json.dumps(identity))
+    _check_folder(folder, identity)
+    folder.mkdir(parents=True, exist_ok=True)
+    with ExitStack() as stack:
+        if jax.process_index() == 0:
+            try:
+                stack.enter_context(filelock.FileLock(folder / _LOCK, blocking=False))
+            except filelock.Timeout as error:
+                raise CtxaugError(f"Another run is training in {folder}.") from error
+            write_atomically(folder / _IDENTITY, json.dumps(identity, indent=2).encode())
+        yield Run(folder)
+
+
+def _check_folder(folder: Path, identity: Mapping[str, Any]) -> None:
+    if folder.is_file():
+        raise CtxaugError(f"{folder} is a file; training needs a folder.")
+    names = {path.name for path in folder.glob("[!.]*")}
+    if not names:
+        return
+    if _IDENTITY not in names:
+        raise CtxaugError(f"{folder} holds other files. Choose a new or empty folder.")
+    try:
+        before = flatten_dict(dict(json.loads((folder / _IDENTITY).read_bytes())), sep=".")
+    except (ValueError, TypeError) as error:
+        raise CtxaugError(f"{folder / _IDENTITY} is damaged: {error}") from error
+    now = flatten_dict(identity, sep=".")
+    changes = [
+        f"{name} was {before.get(name)!r} and is now {now.get(name)!r}"
+        for name in before | now
+        if before.get(name) != now.get(name)
+    ]
+    if changes:
+        raise CtxaugError(
+            f"Can't resume the run in {folder}: {'; '.join(changes[:5])}. "
+            "Use the same settings and data, or another folder."
+        )
