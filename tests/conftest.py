@@ -9,6 +9,18 @@ os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 os.environ["NO_GCE_CHECK"] = "true"
 
 import hypothesis
+import pytest
+import safetensors.numpy
+
+from tests.timm_resnet import random_timm_resnet
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def tiny_backbone(tmp_path_factory):
+    """The path of a narrow ResNet with random weights, in timm's format."""
+    path = tmp_path_factory.mktemp("weights") / "tiny.safetensors"
+    safetensors.numpy.save_file(random_timm_resnet((1, 1, 1, 1), bottleneck=False, width=8), path)
+    return str(path)

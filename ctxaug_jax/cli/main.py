@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 import platformdirs
 
+from ctxaug_jax.allocator import reuse_freed_memory
 from ctxaug_jax.errors import CtxaugError
 
 # Each command is the function `run` of the module with its name. Only the chosen one is imported,
@@ -38,6 +39,7 @@ def _choose_command(argv: Sequence[str]) -> str:
 
 
 def _set_up_process() -> None:
+    reuse_freed_memory()
     handler = logging.StreamHandler()
     logger = logging.getLogger("ctxaug_jax")
     logger.handlers, logger.propagate = [handler], False

@@ -7,6 +7,7 @@ import flax.struct
 import jax
 import jax.numpy as jnp
 import optax
+from flax.core import FrozenDict
 from flax.traverse_util import flatten_dict, unflatten_dict
 from jaxtyping import Array
 
@@ -21,7 +22,7 @@ class Aux(NamedTuple):
     """What a loss returns beside its value: scalars to log, and collections that it changed."""
 
     metrics: Metrics
-    updates: Variables = {}
+    updates: Variables = FrozenDict()
 
 
 Loss = Callable[[Variables, Batch, Array], tuple[Array, Aux]]

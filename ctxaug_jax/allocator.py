@@ -1,0 +1,24 @@
+"""A setting of the C allocator that makes JAX faster on the CPU."""
+
+import ctypes
+import os
+import platform
+
+# Parameters of mallopt(3).
+_TRIM_THRESHOLD, _MMAP_MAX, _ARENA_MAX = -1, -4, -8
+
+# All threads then share one allocator lock, which many cores would queue for.
+_MOST_CORES = 16
+
+
+def reuse_freed_memory() -> None:
+    """Keep freed memory in this process. Call it before the first JAX computation.
+
+    XLA allocates its scratch space anew at each call, and glibc returns large blocks to the kernel
+    at once, so every step pays again for faulting in and zeroing the same pages. This affects the
+    whole process, so the library never does it unasked; the command line does.
+    """
+    if platform.libc_ver()[0] == "glibc" and (os.cpu_count() or 1) <= _MOST_CORES:
+        libc = ctypes.CDLL(None)
+        for parameter, value in [(_TRIM_THRESHOLD, 2**31 - 1), (_MMAP_MAX, 0), (_ARENA_MAX, 1)]:
+            libc.mallopt(parameter, value)
