@@ -1,0 +1,191 @@
+"""From a reader's listing to a data set: the rules for ids, frames and boxes that formats share."""
+
+import logging
+import math
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from ctxaug_jax.bitmaps import Mask
+from ctxaug_jax.datasets.dataset import Dataset, Skipped
+from ctxaug_jax.datasets.drafts import Draft, Found, Listing, Unusable
+from ctxaug_jax.datasets.images import AbsentImage, StoredImage
+from ctxaug_jax.datasets.orientation import turn_points
+from ctxaug_jax.datasets.splits import find_split
+from ctxaug_jax.datasets.stored_masks import Polygons, turn_mask
+from ctxaug_jax.datasets.tree import base_name, stem_of
+from ctxaug_jax.errors import CtxaugError
+from ctxaug_jax.progress import track
+from ctxaug_jax.sample import FLAGS, ImageSource, Record
+
+logger = logging.getLogger(__name__)
+
+_NAMED_IN_A_WARNING = 20
+# Below this many pixels, float32 can't keep a box's sides apart in a large image.
+_THINNEST = 0.01
+
+
+def assemble(listing: Listing, path: Path | None, split: str | None, need_images: bool) -> Dataset:
+    """Open the images of one split, or of all, and check their labels against them."""
+    ids = _record_ids(listing.drafts)
+    drafts = listing.drafts
+    if split is not None:
+        split = find_split(split, sorted({name for draft in drafts for name in draft.splits}))
+        drafts = [draft for draft in drafts if split in draft.splits]
+    files = [_open(draft, need_images) for draft in track(drafts, "Reading image headers")]
+
+    records: dict[str, Record] = {}
+    members: dict[str, dict[str, None]] = defaultdict(dict)
+    areas, own_ids, skipped = {}, {}, list(listing.skipped)
+    for draft, file, turn in zip(drafts, files, _label_turns(drafts, files), strict=True):
+        key = ids[draft.name]
+        objects = _usable_objects(draft, file, turn, listing.classes, skipped)
+        record = _record(key, draft, file, objects)
+        _check_agreement(records.setdefault(key, record), record, draft)
+        own_ids.setdefault(key, draft.image_id)
+        if objects and all(found.area is not None for found in objects):
+            areas[key] = np.array([found.area for found in objects])
+        for name in draft.splits if split is None else [split]:
+            members[name][key] = None
+
+    _warn(skipped)
+    # Ids that restart in each split can't name images once the splits are together.
+    distinct = len(set(own_ids.values()) - {None}) == len(own_ids)
+    counted = {key: number for number, key in enumerate(ids.values(), 1) if key in records}
+    return Dataset(
+        records=list(records.values()),
+        classes=tuple(listing.classes),
+        format=listing.format,
+        path=path,
+        splits={name: tuple(members[name]) for name in sorted(members)},
+        category_ids=tuple(listing.category_ids),
+        image_ids=own_ids if distinct else counted,
+        areas=areas,
+        skipped=tuple(skipped),
+    )
+
+
+def _record_ids(drafts: Sequence[Draft]) -> dict[str, str]:
+    """Each image's id by its name: its stem or, if another has that stem, its path."""
+    stems = {draft.name: stem_of(draft.name) for draft in drafts}
+    uses = Counter(stems.values())
+    return {name: stem if uses[stem] == 1 else f"./{name}" for name, stem in stems.items()}
+
+
+def _open(draft: Draft, need_images: bool) -> ImageSource:
+    if draft.open is not None:
+        return draft.open()
+    if need_images or draft.declared is None:
+        raise CtxaugError(f"The image {draft.name!r} is missing. {draft.origin} has its labels.")
+    return AbsentImage(base_name(draft.name), draft.declared)
+
+
+def _label_turns(drafts: Sequence[Draft], files: Sequence[ImageSource]) -> list[int]:
+    """For each image, the EXIF orientation that its labels still need: 1 if they are upright."""
+    turns = [1] * len(drafts)
+    unclear, applied = [], set()
+    for index, (draft, file) in enumerate(zip(drafts, files, strict=True)):
+        if draft.declared is None or not isinstance(file, StoredImage):
+            continue
+        if draft.declared not in (file.size, file.header.size):
+            raise CtxaugError(
+                f"{draft.origin} gives {draft.name!r} a size of {draft.declared[1]} x "
+                f"{draft.declared[0]}, but the image is {file.size[1]} x {file.size[0]}. "
+                "Was it resized or rotated after it was labelled?"
+            )
+        if file.size != file.header.size:
+            applied.add(draft.declared == file.size)
+            turns[index] = 1 if draft.declared == file.size else file.header.orientation
+        elif file.header.orientation != 1:
+            unclear.append((index, file.header.orientation))
+    # A half turn keeps the size, so the other photos must tell what the labelling tool did.
+    for index, orientation in unclear:
+        if len(applied) == 2:
+            raise CtxaugError(
+                f"Can't tell whether {drafts[index].origin} labels {drafts[index].name!r} before "
+                "or after its EXIF rotation: the data set has both kinds. Remove the EXIF tag, "
+                "leaving the pixels as they were labelled."
+            )
+        turns[index] = orientation if applied == {False} else 1
+    return turns
+
+
+def _usable_objects(
+    draft: Draft, file: ImageSource, turn: int, classes: Sequence[str], skipped: list[Skipped]
+) -> list[Found]:
+    """The objects with upright, clipped boxes. The rest are added to `skipped`."""
+    frame = file.header.size if turn != 1 and isinstance(file, StoredImage) else file.size
+    usable = []
+    for found in draft.objects(frame):
+        if isinstance(found, Found):
+            found = _clip(found, frame, classes[found.label])
+        if isinstance(found, Unusable):
+            what = f"{found.what} in {base_name(draft.name)}"
+            skipped.append(Skipped(str(draft.origin), what, found.reason))
+        else:
+            usable.append(found if turn == 1 else _turn(found, frame, turn))
+    return usable
+
+
+def _clip(found: Found, frame: tuple[int, int], name: str) -> Found | Unusable:
+    box = _mask_box(found.mask) if found.box is None else found.box
+    if box is None:
+        return Unusable(repr(name), "it has no box and no mask")
+    (left, top, right, bottom), (height, width) = box, frame
+    if not math.isfinite(left + top + right + bottom):
+        return Unusable(repr(name), "its box is not four numbers")
+    if right - left < _THINNEST or bottom - top < _THINNEST:
+        return Unusable(repr(name), "its box has no area")
+    if box is found.box and left >= 0 and top >= 0 and right <= width and bottom <= height:
+        return found
+    left, top, right, bottom = max(left, 0), max(top, 0), min(right, width), min(bottom, height)
+    if right - left < _THINNEST or bottom - top < _THINNEST:
+        return Unusable(repr(name), "its box is outside the image")
+    return found._replace(box=(left, top, right, bottom))
+
+
+def _mask_box(mask: Mask | None) -> list[float] | None:
+    if isinstance(mask, Polygons):
+        points = np.concatenate(mask.rings)
+        return [*points.min(0).tolist(), *points.max(0).tolist()]
+    return None if mask is None else mask.decode().box.tolist()
+
+
+def _turn(found: Found, frame: tuple[int, int], orientation: int) -> Found:
+    corners = turn_points(np.array(found.box, float).reshape(2, 2), frame, orientation)
+    mask = None if found.mask is None else turn_mask(found.mask, orientation)
+    return found._replace(box=np.sort(corners, axis=0).ravel().tolist(), mask=mask)
+
+
+def _record(key: str, draft: Draft, file: ImageSource, objects: Sequence[Found]) -> Record:
+    columns = dict(zip(Found._fields, zip(*objects, strict=True), strict=False))
+    return Record(
+        id=key,
+        file=file,
+        source=draft.source,
+        boxes=np.array(columns.get("box", ()), np.float32),
+        labels=np.array(columns.get("label", ()), np.int32),
+        masks=columns.get("mask", ()),
+        **{name: np.array(columns.get(name, ()), bool) for name in FLAGS},
+    )
+
+
+def _check_agreement(first: Record, again: Record, draft: Draft) -> None:
+    if first is again or (
+        np.array_equal(first.labels, again.labels) and np.allclose(first.boxes, again.boxes)
+    ):
+        return
+    raise CtxaugError(
+        f"The image {draft.name!r} is listed twice with different labels, the second time in "
+        f"{draft.origin}. Remove the duplicate, or name one annotation file or one --split."
+    )
+
+
+def _warn(skipped: Sequence[Skipped]) -> None:
+    for entry in skipped[:_NAMED_IN_A_WARNING]:
+        logger.warning("Skipped %s.", entry)
+    if len(skipped) > _NAMED_IN_A_WARNING:
+        more = len(skipped) - _NAMED_IN_A_WARNING
+        logger.warning("Skipped %d more. `ctxaug inspect` lists them all.", more)

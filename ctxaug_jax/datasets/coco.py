@@ -1,0 +1,253 @@
+"""Reading COCO JSON, in the layouts of COCO itself, LVIS, Roboflow and CVAT."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ctxaug_jax.bitmaps import Mask
+from ctxaug_jax.datasets.dataset import Skipped
+from ctxaug_jax.datasets.drafts import (
+    Draft,
+    Found,
+    Listing,
+    Unusable,
+    declared_size,
+    flag,
+    number,
+    polygons,
+)
+from ctxaug_jax.datasets.images import ImageFile
+from ctxaug_jax.datasets.splits import role
+from ctxaug_jax.datasets.stored_masks import RunLengths
+from ctxaug_jax.datasets.tree import Tree, folder_of, read_json, split_of_folder, stem_of
+from ctxaug_jax.errors import CtxaugError
+
+Json = dict[str, Any]
+
+_OTHER_TASKS = re.compile(r"(captions|person_keypoints|panoptic|stuff|image_info|labels)_")
+_GENERIC_WORDS = re.compile(r"instances?|annotations?|coco|labels?|result", re.IGNORECASE)
+_SECTIONS = rb'"(images|annotations|categories|licenses)"\s*:\s*\['
+
+
+def read_coco(tree: Tree) -> Listing | None:
+    """Read every file of instances in scope. With several, each is a split."""
+    documents = {path: document for path in _candidates(tree) if (document := _parse(tree, path))}
+    if not documents:
+        return None
+    listing = Listing(format="coco", drafts=[], classes=[])
+    labels = _merge_categories(tree, documents, listing)
+    for path, split in _split_names(list(documents)).items():
+        _read_images(tree, path, documents[path], split, labels[path], listing)
+    return listing
+
+
+def _candidates(tree: Tree) -> list[str]:
+    # A file that is named like annotations is read even if it is empty, to say what is wrong.
+    paths = [
+        path
+        for path in tree.annotations(".json")
+        if path == tree.scope
+        or re.match(r"_?(instances|annotations)", stem_of(path))
+        or tree.mentions(path, _SECTIONS)
+    ]
+    return [path for path in paths if not _OTHER_TASKS.match(stem_of(path))] or paths
+
+
+def _pack_rings(entry: Json) -> Json:
+    """Turn polygons into arrays during parsing: as lists, COCO's would take gigabytes."""
+    rings = entry.get("segmentation")
+    if rings and isinstance(rings, list):
+        try:
+            rings = rings if isinstance(rings[0], list) else [rings]
+            entry["segmentation"] = tuple(np.array(ring, float).reshape(-1, 2) for ring in rings)
+        except (TypeError, ValueError, OverflowError):
+            pass  # Reported with its image, which is not known yet.
+    return entry
+
+
+def _parse(tree: Tree, path: str) -> Json | None:
+    document = read_json(tree.root / path, _pack_rings)
+    if not isinstance(document, dict) or not {"images", "annotations"} & document.keys():
+        return None
+    for section in ("images", "annotations", "categories"):
+        entries = document[section] = document.get(section) or []
+        if not isinstance(entries, list) or not all(isinstance(one, dict) for one in entries):
+            raise CtxaugError(f"{tree.root / path}: `{section}` is not a valid list of objects.")
+    if any("caption" in entry or "segments_info" in entry for entry in document["annotations"][:1]):
+        return None
+    if document["annotations"] and not document["images"]:
+        raise CtxaugError(f"{tree.root / path} has annotations, but its `images` are missing.")
+    return document
+
+
+def _key(value: Any) -> int | str:
+    """An id in one form, since scripts write 7, 7.0 and "7" in one file."""
+    if isinstance(value, int):
+        return value
+    text = str(value).strip()
+    return int(text.partition(".")[0]) if re.fullmatch(r"(0|-?[1-9]\d{0,30})(\.0)?", text) else text
+
+
+def _split_names(paths: Sequence[str]) -> dict[str, str | None]:
+    names: dict[str, str | None] = {}
+    for path in paths:
+        own = _GENERIC_WORDS.sub("", stem_of(path)).strip("_-. ")
+        folder = "/".join(p for p in path.split("/")[:-1] if not _GENERIC_WORDS.fullmatch(p))
+        if role(own) or (own and stem_of(path).startswith("instances_")):
+            names[path] = own
+        else:
+            others = own or folder or stem_of(path) if len(paths) > 1 else None
+            names[path] = split_of_folder(path) or others
+    uses = Counter(names.values())
+    return {
+        path: name if uses[name] == 1 else f"{folder_of(path)}/{stem_of(path)}".lstrip("/")
+        for path, name in names.items()
+    }
+
+
+def _merge_categories(
+    tree: Tree, documents: Mapping[str, Json], listing: Listing
+) -> dict[str, dict[int | str, int]]:
+    """Set the listing's classes, matched between files by name. Return each file's labels by id."""
+    # A file may use one name twice, as Roboflow's do, so a class is a name and its occurrence.
+    ids: dict[tuple[str, int], int | str] = {}
+    classes_by_file: dict[str, dict[int | str, tuple[str, int]]] = {}
+    for path, document in documents.items():
+        own = classes_by_file[path] = {}
+        seen: Counter[str] = Counter()
+        for category in document["categories"]:
+            key = _key(category.get("id"))
+            name = str(category.get("name", key)).strip()
+            if key in own and own[key][0] != name:
+                raise CtxaugError(
+                    f"{tree.root / path}: the category id {key!r} is a duplicate, used for both "
+                    f"{own[key][0]!r} and {name!r}."
+                )
+            seen[name] += key not in own
+            ids.setdefault(own.setdefault(key, (name, seen[name])), key)
+    final: dict[int, tuple[str, int]] = {}
+    spare = max((key for key in ids.values() if isinstance(key, int)), default=0)
+    for entry, key in ids.items():
+        if not isinstance(key, int) or key in final:
+            key = spare = spare + 1
+        final[key] = entry
+    listing.category_ids = sorted(final)
+    listing.classes = [final[key][0] for key in listing.category_ids]
+    labels = {final[key]: label for label, key in enumerate(listing.category_ids)}
+    return {
+        path: {key: labels[entry] for key, entry in own.items()}
+        for path, own in classes_by_file.items()
+    }
+
+
+def _read_images(
+    tree: Tree,
+    path: str,
+    document: Json,
+    split: str | None,
+    labels: Mapping[int | str, int],
+    listing: Listing,
+) -> None:
+    origin, images = tree.root / path, document["images"]
+    entries = defaultdict(list)
+    for entry in document["annotations"]:
+        entries[_key(entry.get("image_id"))].append(entry)
+    # LVIS gives no file name, only the address that ends in it.
+    names = [str(one.get("file_name") or one.get("coco_url") or one.get("id")) for one in images]
+    named: dict[int | str, str] = {}
+    for image, name, found in zip(images, names, tree.find_images(names, path, split), strict=True):
+        key = _key(image.get("id"))
+        if key in named:
+            if named[key] == name:
+                continue
+            raise CtxaugError(
+                f"{origin}: the image id {key!r} is a duplicate, used for both {named[key]!r} and "
+                f"{name!r}."
+            )
+        named[key] = name
+        splits, source = image.get("splits"), image.get("source")
+        listing.drafts.append(
+            Draft(
+                name=found or name,
+                origin=origin,
+                open=partial(ImageFile, tree.root / found) if found else None,
+                objects=partial(_objects, entries.pop(key, []), labels, origin),
+                declared=declared_size(image.get("height"), image.get("width")),
+                splits=[*map(str, splits)]
+                if isinstance(splits, list)
+                else [split]
+                if split
+                else [],
+                image_id=image["id"] if isinstance(image.get("id"), str) else key,
+                source=source if isinstance(source, str) else None,
+            )
+        )
+    listing.skipped += [
+        Skipped(str(origin), f"annotation {entry.get('id')!r}", f"no image has the id {key!r}")
+        for key, orphans in entries.items()
+        for entry in orphans
+    ]
+
+
+def _objects(
+    entries: Sequence[Json], labels: Mapping[int | str, int], origin: Path, frame: tuple[int, int]
+) -> Iterator[Found | Unusable]:
+    for entry in entries:
+        label = labels.get(_key(entry.get("category_id")))
+        if label is None:
+            raise CtxaugError(
+                f"{origin}: annotation {entry.get('id')!r} has the category id "
+                f"{entry.get('category_id')!r}, which is not in `categories`."
+            )
+        mask = None
+        if segmentation := entry.get("segmentation"):
+            mask = _mask(segmentation, frame, flag(entry.get("estimated_mask")), origin)
+            if mask is None:
+                yield Unusable(f"the mask of annotation {entry.get('id')!r}", "it is malformed")
+        area = number(entry.get("area"))
+        yield Found(
+            label,
+            _box(entry.get("bbox")),
+            mask,
+            flag(entry.get("difficult")),
+            flag(entry.get("iscrowd")),
+            flag(entry.get("truncated")),
+            flag(entry.get("pasted")),
+            area if 0 < area < np.inf else None,
+        )
+
+
+def _box(bbox: Any) -> tuple[float, ...] | None:
+    if not bbox or bbox == [0, 0, 0, 0]:  # what scripts write beside a mask
+        return None
+    try:
+        left, top, width, height = map(float, bbox)
+    except (TypeError, ValueError, OverflowError):
+        return (np.nan,) * 4
+    return left, top, left + width, top + height
+
+
+def _mask(segmentation: Any, frame: tuple[int, int], estimated: bool, origin: Path) -> Mask | None:
+    if isinstance(segmentation, tuple):
+        return polygons(segmentation, frame, estimated)
+    if not isinstance(segmentation, dict):
+        return None
+    counts, size = segmentation.get("counts"), segmentation.get("size")
+    if size != list(frame):
+        raise CtxaugError(
+            f"{origin}: an RLE mask has the size {size!r:.40}, but its image's is {list(frame)}."
+        )
+    if isinstance(counts, str):
+        whole = re.fullmatch(r"[0-o]*[0-O]", counts) is not None
+    else:
+        whole = (
+            isinstance(counts, list)
+            and all(isinstance(count, int) and count >= 0 for count in counts)
+            and sum(counts) == frame[0] * frame[1]
+        )
+    return RunLengths(counts, frame, estimated) if whole else None

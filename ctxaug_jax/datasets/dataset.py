@@ -1,0 +1,178 @@
+"""A data set: records, their classes and their splits."""
+
+import hashlib
+import logging
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import SupportsIndex
+
+import numpy as np
+
+from ctxaug_jax.datasets.images import ImageFile
+from ctxaug_jax.datasets.splits import (
+    find_copies,
+    find_split,
+    held_out_names,
+    listed,
+    training_name,
+)
+from ctxaug_jax.errors import CtxaugError
+from ctxaug_jax.sample import Record, Sample
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Skipped:
+    """Something in an annotation file that could not be used, and why."""
+
+    file: str
+    what: str
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{self.file}: {self.what}: {self.reason}"
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Dataset:
+    """Labelled images, decoded one at a time by indexing. It is a Grain source and can be pickled.
+
+    Attributes:
+        records: Each image once, with its labels.
+        classes: The names that labels index. They don't depend on the split that is loaded.
+        format: The format that the data was read from.
+        path: Where it was read from.
+        splits: The ids of each split's records. Splits may overlap, and need not cover the records.
+        category_ids: Each class's COCO id: its own for COCO input, otherwise counted from 1.
+        image_ids: Each record's COCO id, by `Record.id`: likewise its own, or counted from 1.
+        areas: The objects' areas by `Record.id`, where the input gives them, as COCO's does.
+        skipped: What the reader could not use.
+    """
+
+    records: Sequence[Record]
+    classes: tuple[str, ...]
+    format: str = "coco"
+    path: Path | None = None
+    splits: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    category_ids: tuple[int, ...] = ()
+    image_ids: Mapping[str, int | str] = field(default_factory=dict)
+    areas: Mapping[str, np.ndarray] = field(default_factory=dict)
+    skipped: tuple[Skipped, ...] = ()
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "records", tuple(self.records))
+        if not self.category_ids:
+            object.__setattr__(self, "category_ids", tuple(range(1, len(self.classes) + 1)))
+        if not self.image_ids:
+            numbers = {record.id: number for number, record in enumerate(self.records, 1)}
+            object.__setattr__(self, "image_ids", numbers)
+
+    def __len__(self) -> int:
+        return len(self.records)
+
+    def __getitem__(self, index: SupportsIndex) -> Sample:
+        return self.records[index.__index__()].load()
+
+    def __iter__(self) -> Iterator[Sample]:
+        return (record.load() for record in self.records)
+
+    def __repr__(self) -> str:
+        # Grain compares this text when it restores an iterator.
+        ids = hashlib.sha256(ascii([one.id for one in self.records]).encode()).hexdigest()[:12]
+        return f"Dataset({len(self)} images, {len(self.classes)} classes, ids {ids})"
+
+    @property
+    def inputs(self) -> list[Path]:
+        """The files and folders that the data is in, which output must keep out of."""
+        files = (record.file for record in self.records)
+        folders = {file.path.parent for file in files if isinstance(file, ImageFile)}
+        return [*([self.path] if self.path else []), *sorted(folders)]
+
+    def subset(self, indices: Iterable[SupportsIndex]) -> "Dataset":
+        return self.with_records([self.records[index.__index__()] for index in indices])
+
+    def with_records(self, records: Iterable[Record]) -> "Dataset":
+        """The same classes and splits with other records. A record is known by its id."""
+        records = tuple(records)
+        present = {record.id for record in records}
+        splits = {
+            name: kept
+            for name, ids in self.splits.items()
+            if (kept := tuple(key for key in ids if key in present))
+        }
+        boxes = {record.id: record.boxes for record in self.records}
+        areas = {
+            record.id: self.areas[record.id]
+            for record in records
+            if record.id in self.areas and np.array_equal(record.boxes, boxes[record.id])
+        }
+        image_ids = self.image_ids if present <= self.image_ids.keys() else {}
+        return replace(self, records=records, splits=splits, areas=areas, image_ids=image_ids)
+
+    def split(self, name: str) -> "Dataset":
+        """One split, whole, as a data set with no other."""
+        name = find_split(name, list(self.splits))
+        return self._only(name, self.splits[name])
+
+    def training_split(self) -> "Dataset":
+        """The images that may be learned from.
+
+        That is all of them if there are no splits, and a lone split whatever its name. Otherwise it
+        is the split named for training, less any image that a held-out split also has.
+        """
+        return self._training if self.splits else self
+
+    def other_splits(self) -> dict[str, "Dataset"]:
+        """Every split but the training one, with the images that are in none as `unlisted`."""
+        if not self.splits:
+            return {}
+        training = self._training.splits
+        others = {name: self.split(name) for name in self.splits if name not in training}
+        in_a_split = set().union(*self.splits.values())
+        if rest := tuple(record.id for record in self.records if record.id not in in_a_split):
+            others["unlisted"] = self._only("unlisted", self.splits.get("unlisted", ()) + rest)
+        return others
+
+    @cached_property
+    def originals(self) -> dict[str, str]:
+        """For each record's id, the id of the first record whose image has the same bytes."""
+        return {record.id: record.id for record in self.records} | find_copies(self.records)
+
+    def leaks(self, training: str) -> list[str]:
+        """The ids of a split's images that a held-out split also has, by name or as a copy."""
+        if len(self.splits) == 1:
+            return []
+        images = {name: {self.originals[key] for key in ids} for name, ids in self.splits.items()}
+        held_out = set().union(*(images[name] for name in held_out_names(training, images)))
+        return [key for key in self.splits[training] if self.originals[key] in held_out]
+
+    @cached_property
+    def _training(self) -> "Dataset":
+        name = training_name(list(self.splits))
+        if name is None:
+            raise CtxaugError(
+                f"Can't tell which of the splits {listed(self.splits)} is for training. "
+                "Name it with --split."
+            )
+        leaks = set(self.leaks(name))
+        kept = tuple(key for key in self.splits[name] if key not in leaks)
+        if not kept:
+            raise CtxaugError(
+                f"Every image of the split {name!r} is also in a held-out split. "
+                "To learn from it all the same, name it with --split."
+            )
+        if leaks:
+            logger.warning(
+                "Left out of the training split %r, because a held-out split has them too: "
+                "%d images (%s).",
+                *(name, len(leaks), listed(sorted(leaks))),
+            )
+        return self._only(name, kept)
+
+    def _only(self, name: str, ids: tuple[str, ...]) -> "Dataset":
+        wanted = set(ids)
+        records = [record for record in self.records if record.id in wanted]
+        return replace(self, records=records, splits={name: ids})

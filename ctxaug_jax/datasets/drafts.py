@@ -1,0 +1,98 @@
+"""What a format's reader hands over, before any image is opened or any box is checked."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ctxaug_jax.bitmaps import Mask
+from ctxaug_jax.datasets.dataset import Skipped
+from ctxaug_jax.datasets.stored_masks import Polygons
+from ctxaug_jax.sample import ImageSource
+
+
+class Found(NamedTuple):
+    """One object as its file gives it. With no box, it gets its mask's."""
+
+    label: int
+    box: Sequence[float] | None
+    mask: Mask | None = None
+    difficult: bool = False
+    crowd: bool = False
+    truncated: bool = False
+    pasted: bool = False
+    area: float | None = None
+
+
+class Unusable(NamedTuple):
+    """An object, or its mask, that a reader passes over."""
+
+    what: str
+    reason: str
+
+
+@dataclass(slots=True, kw_only=True)
+class Draft:
+    """One image's entry.
+
+    Attributes:
+        name: The image's path under the data set's folder or, failing that, what the labels call it.
+        origin: The annotation file, for messages.
+        open: Opens the image; `None` if it is missing.
+        objects: Reads the objects, given the `(height, width)` of the frame that they are in.
+        declared: The `(height, width)` that the annotation file states.
+        splits: The splits that it is in.
+        image_id: Its COCO id.
+        source: For an augmented image, the stem of its original.
+    """
+
+    name: str
+    origin: Path
+    open: Callable[[], ImageSource] | None
+    objects: Callable[[tuple[int, int]], Iterable[Found | Unusable]]
+    declared: tuple[int, int] | None = None
+    splits: Sequence[str] = ()
+    image_id: int | str | None = None
+    source: str | None = None
+
+
+@dataclass(kw_only=True)
+class Listing:
+    """All of a data set's entries, in every split."""
+
+    format: str
+    drafts: list[Draft]
+    classes: Sequence[str]
+    category_ids: Sequence[int] = ()
+    skipped: list[Skipped] = field(default_factory=list)
+
+
+def number(value: Any) -> float:
+    """A number, or the text of one; NaN for anything else."""
+    try:
+        return float(value)
+    except (TypeError, ValueError, OverflowError):
+        return math.nan
+
+
+def flag(value: Any) -> bool:
+    return bool(value) and str(value).strip().lower() in ("1", "1.0", "true", "yes")
+
+
+def declared_size(height: Any, width: Any) -> tuple[int, int] | None:
+    """A stated size; `None` for the zeros and blanks that tools write when they don't know it."""
+    rows, columns = number(height), number(width)
+    return (round(rows), round(columns)) if 1 <= rows < 1e9 and 1 <= columns < 1e9 else None
+
+
+def polygons(
+    rings: Iterable[np.ndarray], frame: tuple[int, int], estimated: bool = False
+) -> Polygons | None:
+    """The mask of those (N, 2) rings that can enclose anything, if there are any."""
+    # The bound also rules out NaN. Filling a ring costs memory in proportion to its length.
+    reach = 10 * max(frame)
+    usable = tuple(ring for ring in rings if len(ring) >= 3 and abs(ring).max() < reach)
+    return Polygons(usable, frame, estimated) if usable else None

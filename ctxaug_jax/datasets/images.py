@@ -1,0 +1,167 @@
+"""Encoded images, in files or in memory: their headers, their pixels and their identity."""
+
+import hashlib
+import io
+import warnings
+from abc import abstractmethod
+from dataclasses import dataclass, field
+from pathlib import Path, PurePath
+
+import cv2
+import numpy as np
+import PIL.Image
+
+from ctxaug_jax.datasets.orientation import turn_pixels, turn_size
+from ctxaug_jax.errors import CtxaugError
+from ctxaug_jax.sample import Image, ImageSource, Record, Sample
+
+#: The usual suffix of each encoding that can be read, by Pillow's name for it.
+ENCODINGS = {"JPEG": ".jpg", "PNG": ".png", "BMP": ".bmp", "WEBP": ".webp", "TIFF": ".tif"}
+JPEG_SUFFIXES = (".jpg", ".jpeg", ".jfif")
+IMAGE_SUFFIXES = frozenset({*ENCODINGS.values(), *JPEG_SUFFIXES, ".tiff"})
+JPEG_QUALITY = 95
+
+_EXIF_ORIENTATION = 0x0112
+_JPEG_END = b"\xff\xd9"
+
+
+@dataclass(frozen=True, slots=True)
+class Header:
+    """What an encoded image says of itself. `size` is `(height, width)` before EXIF turns it."""
+
+    size: tuple[int, int]
+    orientation: int
+    encoding: str
+    rgb: bool
+
+
+class StoredImage(ImageSource):
+    """An image whose encoded bytes are at hand, so it can be copied without loss."""
+
+    header: Header
+
+    @abstractmethod
+    def read_bytes(self, start: int = 0) -> bytes:
+        """The encoded image, from an offset on."""
+
+    @abstractmethod
+    def count_bytes(self) -> int: ...
+
+    def decode(self) -> Image:
+        return turn_pixels(self._decode_stored(self.read_bytes()), self.header.orientation)
+
+    def portable_bytes(self) -> bytes | None:
+        """The bytes, checked to be whole, if every program reads them as the upright RGB image."""
+        if not self.header.rgb or self.header.orientation != 1:
+            return None
+        content = self.read_bytes()
+        if not (self.header.encoding == "JPEG" and content.endswith(_JPEG_END)):
+            self._decode_stored(content)
+        return content
+
+    def _decode_stored(self, content: bytes) -> Image:
+        flags = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION
+        pixels = cv2.imdecode(np.frombuffer(content, np.uint8), flags) if content else None
+        if pixels is None:
+            raise CtxaugError(f"Can't decode the image {self}: it is truncated or corrupt.")
+        if pixels.shape[:2] != self.header.size:
+            raise CtxaugError(f"The image {self} has changed since its labels were read.")
+        return pixels
+
+
+class ImageFile(StoredImage):
+    """An image on disk. Only its header is read until the pixels are asked for."""
+
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path).absolute()
+        self.name = self.path.name
+        self.header = _read_header(self.path, str(path))
+        self.size = turn_size(self.header.size, self.header.orientation)
+
+    def __str__(self) -> str:
+        return str(self.path)
+
+    def read_bytes(self, start: int = 0) -> bytes:
+        try:
+            with self.path.open("rb", buffering=0) as file:
+                file.seek(start)
+                return file.readall()
+        except OSError as error:
+            raise CtxaugError(f"Can't read the image {self}: {error.strerror}.") from error
+
+    def count_bytes(self) -> int:
+        return self.path.stat().st_size
+
+
+class EncodedImage(StoredImage):
+    """An encoded image in memory."""
+
+    def __init__(self, content: bytes, name: str) -> None:
+        self.content = content
+        self.name = name
+        self.header = _read_header(io.BytesIO(content), name)
+        self.size = turn_size(self.header.size, self.header.orientation)
+
+    def __str__(self) -> str:
+        return self.name
+
+    def read_bytes(self, start: int = 0) -> bytes:
+        return self.content[start:]
+
+    def count_bytes(self) -> int:
+        return len(self.content)
+
+
+@dataclass(frozen=True)
+class AbsentImage(ImageSource):
+    """An image that is known only from its labels."""
+
+    name: str = field()
+    size: tuple[int, int] = field()
+
+    def decode(self) -> Image:
+        raise CtxaugError(f"The image {self.name} is missing.")
+
+
+def encode_pixels(pixels: Image, name: str) -> EncodedImage:
+    """Encode as JPEG if `name` has such a suffix, and otherwise as PNG, under that suffix."""
+    path = PurePath(name)
+    if path.suffix.lower() in JPEG_SUFFIXES:
+        suffix, options = ".jpg", [cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY]
+    else:
+        suffix, options = ".png", []
+        name = f"{path.stem if path.suffix.lower() in IMAGE_SUFFIXES else name}.png"
+    _, content = cv2.imencode(suffix, cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR), options)
+    return EncodedImage(content.tobytes(), name)
+
+
+def encode(sample: Sample, name: str) -> Record:
+    """Turn a sample into a record whose image is held in memory, under the file name `name`."""
+    return Record(file=encode_pixels(sample.image, name), **sample.annotation_fields())
+
+
+def fingerprint(image: ImageSource) -> str:
+    """A hash of an image's content, for cache keys. It costs a read, and no decoding."""
+    content = image.read_bytes() if isinstance(image, StoredImage) else image.decode().tobytes()
+    return hashlib.sha256(content).hexdigest()[:32]
+
+
+def _read_header(source: Path | io.BytesIO, name: str) -> Header:
+    try:
+        with (
+            warnings.catch_warnings(action="ignore"),  # about large images and odd metadata
+            PIL.Image.open(source, formats=list(ENCODINGS)) as image,
+        ):
+            # For a PNG, asking for EXIF data that isn't in the header would decode the pixels.
+            turn = image.getexif().get(_EXIF_ORIENTATION) if "exif" in image.info else 1
+            return Header(
+                size=(image.height, image.width),
+                orientation=int(turn) if turn in range(1, 9) else 1,
+                encoding="JPEG" if image.format == "MPO" else str(image.format),
+                rgb=image.mode == "RGB" and image.format != "TIFF",
+            )
+    except PIL.Image.DecompressionBombError as error:
+        raise CtxaugError(f"The image {name} is too large. {error}") from error
+    except (OSError, ValueError, SyntaxError) as error:
+        cause = getattr(error, "strerror", None) or "it is corrupt, or not a known kind of image"
+        raise CtxaugError(f"Can't read the image {name}: {cause}.") from error

@@ -1,0 +1,61 @@
+"""Opening a data set, whatever its format."""
+
+from functools import partial
+from pathlib import Path
+
+from ctxaug_jax.datasets.assembly import assemble
+from ctxaug_jax.datasets.coco import read_coco
+from ctxaug_jax.datasets.dataset import Dataset
+from ctxaug_jax.datasets.drafts import Draft, Listing
+from ctxaug_jax.datasets.images import ImageFile
+from ctxaug_jax.datasets.tree import Tree
+from ctxaug_jax.datasets.voc import read_voc
+from ctxaug_jax.errors import CtxaugError
+
+_READERS = (read_coco, read_voc)
+
+
+def load_dataset(
+    path: str | Path, split: str | None = None, *, need_images: bool = True
+) -> Dataset:
+    """Open a data set. Pixels and masks are decoded only when they are asked for.
+
+    Args:
+        path: A folder or an annotation file.
+        split: The split to load. With none, every image is loaded once.
+        need_images: If false, an image may be missing as long as its labels give its size.
+    """
+    path = Path(path).expanduser()
+    tree = _tree(path)
+    for read in _READERS:
+        if (listing := read(tree)) is not None:
+            return assemble(listing, path, split, need_images)
+    raise CtxaugError(f"Found no COCO, VOC, YOLO or LabelMe annotations in {path}.")
+
+
+def load_images(path: str | Path) -> Dataset:
+    """Open an image, or all the images under a folder, as a data set with no objects."""
+    path = Path(path).expanduser()
+    _check_exists(path)
+    root, names = (path, Tree(path).images) if path.is_dir() else (path.parent, [path.name])
+    if not names:
+        raise CtxaugError(f"Found no images in {path}.")
+    drafts = [
+        Draft(name=name, origin=path, open=partial(ImageFile, root / name), objects=lambda _: ())
+        for name in names
+    ]
+    return assemble(Listing(format="coco", drafts=drafts, classes=()), path, None, True)
+
+
+def _check_exists(path: Path) -> None:
+    if not path.exists():
+        raise CtxaugError(f"{path} does not exist.")
+
+
+def _tree(path: Path) -> Tree:
+    """The listing to search. Annotations in a folder of their own have their images beside it."""
+    _check_exists(path)
+    folder, scope = (path, "") if path.is_dir() else (path.parent, path.name)
+    if (name := folder.absolute().name).lower() in ("annotations", "labels"):
+        return Tree(folder.absolute().parent, f"{name}/{scope}".rstrip("/"))
+    return Tree(folder, scope)

@@ -1,0 +1,105 @@
+"""What splits are for, judging by their names, and which images they share."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Set as AbstractSet
+
+from ctxaug_jax.datasets.images import StoredImage, fingerprint
+from ctxaug_jax.errors import CtxaugError
+from ctxaug_jax.sample import Record
+
+_ROLES = {
+    **dict.fromkeys(["train", "training"], "train"),
+    **dict.fromkeys(["val", "valid", "validation", "validate", "minival", "dev", "eval"], "val"),
+    **dict.fromkeys(["test", "testing", "holdout"], "test"),
+    "trainval": "trainval",
+}
+
+
+def _words(name: str) -> list[str]:
+    return re.findall(r"[^\W\d_]+", name.rpartition("/")[2].casefold())
+
+
+def role(name: str) -> str | None:
+    """What a split's or a folder's name says it is: "train", "val", "test" or "trainval"."""
+    roles = {_ROLES[word] for word in _words(name) if word in _ROLES}
+    if roles == {"train", "val"}:
+        return "trainval"
+    return roles.pop() if len(roles) == 1 else None
+
+
+def is_plain(name: str) -> bool:
+    """Whether a name is a role and nothing else but numbers, like `val` or `train2017`."""
+    return role(name) is not None and len(_words(name)) == 1
+
+
+def listed(names: Iterable[str]) -> str:
+    """Names for a message."""
+    names = list(names)
+    return ", ".join(map(repr, names[:12])) + (", ..." if len(names) > 12 else "")
+
+
+def find_split(wanted: str, names: Sequence[str]) -> str:
+    """The split that a user means. `val` finds `valid` or `val2017` if there is only one such."""
+    if wanted in names:
+        return wanted
+    matches = [name for name in names if name.casefold() == wanted.casefold()]
+    if not matches and wanted.casefold() in _ROLES:
+        plain = [name for name in names if is_plain(name) and "/" not in name]
+        matches = [name for name in plain if role(name) == role(wanted)]
+    if len(matches) != 1:
+        known = f"Its splits are {listed(names)}." if names else "It has no splits."
+        raise CtxaugError(f"The data set has no split {wanted!r}. {known}")
+    return matches[0]
+
+
+def training_name(names: Sequence[str]) -> str | None:
+    """The split to learn from, or `None` if the names don't tell."""
+    if len(names) == 1:
+        return names[0]
+    # VOC's `Segmentation/train` gives way to its `train`, and `train_small` does too.
+    for wanted in ("train", "trainval"):
+        ranks = {n: (n.count("/"), not is_plain(n)) for n in names if role(n) == wanted}
+        if ranks:
+            best = [name for name, rank in ranks.items() if rank == min(ranks.values())]
+            return best[0] if len(best) == 1 else None
+    return None
+
+
+def held_out_names(training: str, splits: Mapping[str, AbstractSet[str]]) -> list[str]:
+    """The splits whose images must not be learned from, given each split's images.
+
+    Some lists overlap the training split by design, and are not held out: those of another task
+    (VOC's `Segmentation/val`), `val` beside `trainval`, a list that widens another (`val_large`),
+    and a `val` that is just the training split again, as Ultralytics needs when there is no other.
+    """
+    roles = ("test",) if role(training) == "trainval" else ("val", "test")
+    return [
+        name
+        for name, images in splits.items()
+        if name != training
+        and role(name) in roles
+        and name.rpartition("/")[0] == training.rpartition("/")[0]
+        and images != splits[training]
+        and (is_plain(name) or not any(other and other < images for other in splits.values()))
+    ]
+
+
+def find_copies(records: Iterable[Record]) -> dict[str, str]:
+    """Map the id of each record whose image has the same bytes as an earlier one to that one's."""
+    files = {one.id: one.file for one in records if isinstance(one.file, StoredImage)}
+    # Each test is dearer than the last, and is put only to the images that are still tied.
+    tests: list[Callable[[StoredImage], Hashable]] = [
+        lambda file: (file.size, file.count_bytes()),
+        lambda file: file.read_bytes(max(file.count_bytes() - 256, 0)),
+        fingerprint,
+    ]
+    groups = [list(files)]
+    for test in tests:
+        tied = defaultdict(list)
+        for number, group in enumerate(groups):
+            for key in group:
+                tied[number, test(files[key])].append(key)
+        groups = [group for group in tied.values() if len(group) > 1]
+    return {key: group[0] for group in groups for key in group[1:]}
