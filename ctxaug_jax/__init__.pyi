@@ -4,5 +4,8 @@ from .datasets.dataset import Dataset as Dataset
 from .datasets.load import load_dataset as load_dataset
 from .datasets.load import load_images as load_images
 from .errors import CtxaugError as CtxaugError
+from .paste.copy_paste import CopyPaste as CopyPaste
+from .paste.placements import Placements as Placements
+from .paste.settings import PasteSettings as PasteSettings
 from .sample import Sample as Sample
 from .settings import load_settings as load_settings

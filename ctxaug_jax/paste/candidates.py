@@ -34,10 +34,10 @@ class ShapeHistogram:
         width, height = np.log(shapes[(shapes > 0).all(1)]).T
         if not len(width):
             raise CtxaugError("There are no objects to learn box shapes from.")
-        axes = [(width + height) / 2, width - height]
+        scale, aspect = (width + height) / 2, width - height
         # NumPy would widen the range of identical values to 1, and invent shapes.
-        ranges = [(axis.min() - 1e-6, axis.max() + 1e-6) for axis in axes]
-        counts, scale_edges, aspect_edges = np.histogram2d(*axes, bins=BINS, range=ranges)
+        ranges = [(axis.min() - 1e-6, axis.max() + 1e-6) for axis in (scale, aspect)]
+        counts, scale_edges, aspect_edges = np.histogram2d(scale, aspect, bins=BINS, range=ranges)
         return cls(counts / counts.sum(), scale_edges, aspect_edges)
 
     def sample(self, rng: np.random.Generator, count: int) -> Float32[np.ndarray, "count 4"]:

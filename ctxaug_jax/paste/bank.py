@@ -1,0 +1,111 @@
+"""The bank of cut-outs: one memory-mapped file that every worker process shares.
+
+The file is named after a hash of its contents, so it can't be stale, and it outlives the process
+so that a pickled bank still opens. Files that nobody has opened for a fortnight are deleted.
+"""
+
+import hashlib
+import os
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import platformdirs
+
+from ctxaug_jax.errors import CtxaugError
+from ctxaug_jax.paste.blending import Rgba
+from ctxaug_jax.paste.cutouts import Cutout
+from ctxaug_jax.paste.vetting import Flaw
+
+_KEEP_SECONDS = 14 * 24 * 3600
+_ENTRY = np.dtype(
+    [
+        ("offset", np.int64),
+        ("height", np.int32),
+        ("width", np.int32),
+        ("label", np.int32),
+        ("cut", np.int8),
+        ("estimated", bool),
+    ]
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Bank:
+    """Cut-outs on disk. A pickle holds the path and the entries, and no pixels.
+
+    Attributes:
+        path: The RGBA pixels of each cut-out in turn.
+        entries: A record for each: `offset`, `height`, `width`, `label`, `cut` and `estimated`.
+        flaws: How many objects were kept out, by reason.
+    """
+
+    path: Path
+    entries: np.ndarray
+    flaws: dict[Flaw, int]
+
+    @classmethod
+    def build(cls, cutouts: Iterable[Cutout | Flaw]) -> "Bank":
+        """Write cut-outs as they come, holding one at a time."""
+        folder = platformdirs.user_cache_path("ctxaug") / "banks"
+        folder.mkdir(parents=True, exist_ok=True)
+        _delete_unused(folder)
+        entries, digest = [], hashlib.sha256()
+        flaws: Counter[Flaw] = Counter()
+        handle, partial = tempfile.mkstemp(".partial", dir=folder)
+        try:
+            with os.fdopen(handle, "wb") as file:
+                for item in cutouts:
+                    if isinstance(item, Flaw):
+                        flaws[item] += 1
+                        continue
+                    shape = item.pixels.shape[:2]
+                    entries.append((file.tell(), *shape, item.label, item.cut, item.estimated))
+                    pixels = item.pixels.tobytes()
+                    digest.update(pixels)
+                    file.write(pixels)
+            path = folder / f"{digest.hexdigest()[:32]}.rgba"
+            # Windows can't replace a file that is mapped, and then it has these bytes already.
+            with suppress(PermissionError):
+                Path(partial).replace(path)
+        finally:
+            Path(partial).unlink(missing_ok=True)
+        return cls(path, np.array(entries, _ENTRY), dict(flaws.most_common()))
+
+    def __len__(self) -> int:
+        return len(self.entries)
+
+    def __getitem__(self, index: int) -> Rgba:
+        """The read-only pixels of a cut-out."""
+        offset, height, width, *_ = self.entries[index].item()
+        return self._bytes[offset : offset + height * width * 4].reshape(height, width, 4)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_bytes"}
+
+    @cached_property
+    def _bytes(self) -> np.ndarray:
+        try:
+            mapped = np.asarray(np.memmap(self.path, np.uint8, "r"))
+        except FileNotFoundError as error:
+            raise CtxaugError(
+                f"The cut-outs at {self.path} are gone, or on another machine. "
+                "Call CopyPaste.fit again to rebuild them."
+            ) from error
+        with suppress(OSError):
+            os.utime(self.path)
+        return mapped
+
+
+def _delete_unused(folder: Path) -> None:
+    for path in folder.iterdir():
+        with suppress(OSError):  # Another process may be doing the same.
+            if time.time() - path.stat().st_mtime > _KEEP_SECONDS:
+                path.unlink()

@@ -1,0 +1,111 @@
+"""The pixels of a paste: resizing a cut-out and blending it into an image."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from jaxtyping import Bool, UInt8
+
+from ctxaug_jax.paste.settings import Blend
+from ctxaug_jax.sample import Image
+
+Rgba = UInt8[np.ndarray, "rows columns 4"]
+Alpha = UInt8[np.ndarray, "rows columns"]
+
+#: A pixel belongs to an object's mask from this alpha up.
+OPAQUE = 128
+#: How far a softened edge reaches beyond the cut-out, in pixels.
+MARGIN = 2
+
+
+@dataclass(frozen=True, eq=False)
+class Layer:
+    """A cut-out at its final size and place, with its margin.
+
+    Attributes:
+        colour: The pixels.
+        alpha: Their opacity.
+        left: The first column in the image.
+        top: The first row in the image.
+        behind: Where nearer objects cover it, if any do.
+    """
+
+    colour: UInt8[np.ndarray, "rows columns 3"]
+    alpha: Alpha
+    left: int
+    top: int
+    behind: Bool[np.ndarray, "rows columns"] | None = None
+
+
+def make_layer(
+    cutout: Rgba, box: tuple[int, int, int, int], mirrored: bool, frame: tuple[int, int]
+) -> Layer:
+    """Resize a cut-out to a box inside an image of the size `frame`."""
+    left, top, right, bottom = box
+    width, height = right - left, bottom - top
+    # Bilinear shrinking aliases beyond a half; halving is many times faster than INTER_AREA.
+    while cutout.shape[0] > 2 * height and cutout.shape[1] > 2 * width:
+        rows, columns = cutout.shape[:2]
+        cutout = cv2.resize(cutout, ((columns + 1) // 2, (rows + 1) // 2))
+    pixels = cv2.resize(cutout, (width, height))
+    if mirrored:
+        pixels = cv2.flip(pixels, 1)
+    margins = [min(room, MARGIN) for room in (top, frame[0] - bottom, left, frame[1] - right)]
+    above, below, before, after = margins
+    colour, alpha = cv2.cvtColor(pixels, cv2.COLOR_RGBA2RGB), cv2.extractChannel(pixels, 3)
+    return Layer(
+        cv2.copyMakeBorder(colour, above, below, before, after, cv2.BORDER_REPLICATE),
+        cv2.copyMakeBorder(alpha, above, below, before, after, cv2.BORDER_CONSTANT, value=0),
+        left - before,
+        top - above,
+    )
+
+
+def blend_into(image: Image, layer: Layer, blend: Blend) -> None:
+    """Draw a layer on the image, touching only its window."""
+    rows, columns = layer.alpha.shape
+    window = image[layer.top : layer.top + rows, layer.left : layer.left + columns]
+    alpha = _soften(layer.alpha, blend)
+    if layer.behind is not None:
+        alpha = alpha * ~layer.behind
+    colour = _poisson(window, layer) if blend == "poisson" else layer.colour
+    weight = alpha * np.float32(1 / 255)
+    window[:] = cv2.blendLinear(colour, window, weight, 1 - weight)
+
+
+def motion_blur(image: Image, reach: tuple[int, int]) -> Image:
+    """Average along a line from `-reach` to `reach`, which is centred so that no box moves."""
+    x, y = reach
+    if not x or not y:
+        return cv2.blur(image, (2 * abs(x) + 1, 2 * abs(y) + 1))
+    line = np.zeros((2 * abs(y) + 1, 2 * abs(x) + 1), np.float32)
+    cv2.line(line, (abs(x) - x, abs(y) - y), (abs(x) + x, abs(y) + y), 1)
+    line += line[::-1, ::-1]
+    return cv2.filter2D(image, -1, line / line.sum())
+
+
+def _soften(alpha: Alpha, blend: Blend) -> Alpha:
+    if blend == "gaussian":
+        soft = cv2.GaussianBlur(alpha, (5, 5), 2)
+    elif blend == "linear":
+        soft = cv2.blur(alpha, (3, 3))
+    else:
+        return alpha
+    # Blurring would fade thin parts and fill narrow gaps. Each pixel stays on its own
+    # side of OPAQUE, so the mask is still exactly where the object dominates.
+    side = alpha & OPAQUE
+    return np.minimum(np.maximum(soft, side), side | (OPAQUE - 1))
+
+
+def _poisson(window: Image, layer: Layer) -> Image:
+    # OpenCV erodes the region by 3 pixels and needs it clear of the array's edge.
+    pad = 6
+    source, target = (
+        cv2.copyMakeBorder(pixels, pad, pad, pad, pad, cv2.BORDER_REPLICATE)
+        for pixels in (layer.colour, window)
+    )
+    mask = np.pad((layer.alpha >= OPAQUE) * np.uint8(255), pad)
+    region = cv2.dilate(mask, np.ones((9, 9), np.uint8))
+    x, y, width, height = cv2.boundingRect(region)
+    centre = (x + width // 2, y + height // 2)
+    return cv2.seamlessClone(source, target, region, centre, cv2.NORMAL_CLONE)[pad:-pad, pad:-pad]

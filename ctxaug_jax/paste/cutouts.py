@@ -1,0 +1,106 @@
+"""Cut-outs: objects with transparent surroundings, from labelled images or the user's PNGs."""
+
+import logging
+import unicodedata
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+from PIL import Image, ImageOps
+
+from ctxaug_jax.bitmaps import Bitmap
+from ctxaug_jax.errors import CtxaugError
+from ctxaug_jax.paste.blending import OPAQUE, Rgba
+from ctxaug_jax.paste.vetting import Cut, Flaw, vet
+from ctxaug_jax.sample import Record
+
+logger = logging.getLogger(__name__)
+
+# Background removers leave a haze of alphas this low all over the canvas.
+_HAZE = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Cutout:
+    """One object's pixels, its class, its cut side, and whether its mask was estimated."""
+
+    pixels: Rgba
+    label: int
+    cut: Cut = Cut.NONE
+    estimated: bool = False
+
+
+def cut_out(record: Record, labels: Sequence[int], min_size: int) -> list[Cutout | Flaw]:
+    """Cut out an image's objects of the given classes. It is decoded only if one is any good."""
+    wanted = np.flatnonzero(np.isin(record.labels, labels))
+    verdicts = vet(record, wanted.tolist(), min_size)
+    image = None
+    results: list[Cutout | Flaw] = []
+    for index, verdict in zip(wanted, verdicts, strict=True):
+        if isinstance(verdict, Flaw):
+            results.append(verdict)
+            continue
+        image = record.file.decode() if image is None else image
+        mask, cut = verdict
+        pixels = cv2.cvtColor(image[mask.window], cv2.COLOR_RGB2RGBA)
+        pixels[..., 3] = mask.pixels * np.uint8(255)
+        results.append(Cutout(pixels, int(record.labels[index]), cut, mask.estimated))
+    return results
+
+
+def find_cutouts(folder: Path, classes: Sequence[str]) -> dict[str, list[Path]]:
+    """The PNG files of `folder/CLASS/`, by class name, spelled as in `classes` if it is there."""
+    spellings = {_folded(name): name for name in classes}
+    if not folder.is_dir():
+        raise CtxaugError(f"The cut-outs' folder {folder} does not exist.")
+    found: dict[str, list[Path]] = {}
+    for path in _visible_files(folder):
+        parts = path.relative_to(folder).parts
+        if path.suffix.lower() == ".png" and len(parts) > 1:
+            name = parts[0] if parts[0] in classes else spellings.get(_folded(parts[0]), parts[0])
+            found.setdefault(name, []).append(path)
+        else:
+            logger.warning("Passed over %s: a cut-out is a PNG file in its class's folder.", path)
+    if not found:
+        raise CtxaugError(f"{folder} has no cut-outs. They go in {folder / 'CLASS' / 'NAME.png'}.")
+    return found
+
+
+def _folded(name: str) -> str:
+    # macOS stores accents in file names apart from their letters.
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+def _visible_files(folder: Path) -> Iterator[Path]:
+    for path in sorted(folder.iterdir()):
+        if not path.name.startswith((".", "__MACOSX")):
+            yield from _visible_files(path) if path.is_dir() else [path]
+
+
+def read_cutout(path: Path, label: int) -> Cutout:
+    """Read a PNG with transparency, and trim it to the object."""
+    try:
+        with Image.open(path) as file:
+            transparent = file.has_transparency_data
+            pixels = np.array(ImageOps.exif_transpose(file).convert("RGBA"))
+    except (OSError, SyntaxError, Image.DecompressionBombError) as error:
+        raise CtxaugError(f"Can't read the cut-out {path}: {error}") from error
+    if not transparent:
+        raise CtxaugError(f"{path} has no transparency, so its background would be pasted too.")
+    if pixels[..., 3].max() < OPAQUE:
+        raise CtxaugError(f"{path} is transparent all over.")
+    pixels = pixels[Bitmap.from_array(pixels[..., 3] > _HAZE).window]
+    return Cutout(_spread_colours(pixels), label)
+
+
+def _spread_colours(pixels: Rgba) -> Rgba:
+    """Give each clear pixel the nearest colour, or resizing would mix what it hid into the edge."""
+    clear = pixels[..., 3] <= _HAZE
+    _, nearest = cv2.distanceTransformWithLabels(
+        clear.view(np.uint8), cv2.DIST_L2, 3, labelType=cv2.DIST_LABEL_PIXEL
+    )
+    spread = pixels[~clear][nearest.astype(int) - 1]
+    spread[clear, 3] = 0
+    return spread

@@ -1,0 +1,119 @@
+"""Asking a context model about candidate boxes, to fill the placement table."""
+
+import zlib
+from collections.abc import Sequence
+from typing import Any, Protocol, runtime_checkable
+
+import numpy as np
+from jaxtyping import Float, Float32, Int
+
+from ctxaug_jax.boxes import area, extent
+from ctxaug_jax.datasets.dataset import Dataset
+from ctxaug_jax.datasets.images import fingerprint
+from ctxaug_jax.errors import CtxaugError
+from ctxaug_jax.parallel import thread_map
+from ctxaug_jax.paste.candidates import ShapeHistogram
+from ctxaug_jax.paste.placements import Placements
+from ctxaug_jax.paste.settings import DEFAULTS, PasteSettings
+from ctxaug_jax.paste.stage import Stage
+from ctxaug_jax.progress import track
+from ctxaug_jax.sample import Image, Record
+
+#: The most rows kept for one image, which bounds the table whatever the number of classes.
+ROWS = 128
+# Candidates drawn for each one scored: most of them are taken, in a full image.
+_SURPLUS = 6
+
+
+@runtime_checkable
+class ContextModel(Protocol):
+    """Anything that says what belongs in a box.
+
+    A model that pays for each box may also have `max_candidates`, the most it scores an image.
+    """
+
+    @property
+    def classes(self) -> Sequence[str]: ...
+
+    def score(self, image: Image, boxes: Float32[np.ndarray, "n 4"]) -> Any:
+        """For `xyxy` boxes in pixels, (N, K + 1) probabilities with the background last."""
+
+
+def score_placements(
+    data: Dataset, model: ContextModel, settings: PasteSettings = DEFAULTS, seed: int = 0
+) -> Placements:
+    """Score free boxes in every image, with one call of the model each, and keep the best.
+
+    The model may know only some of the data's classes; they are matched by name.
+    """
+    known = list(model.classes)
+    classes = tuple(name for name in data.classes if name in known)
+    if not classes:
+        raise CtxaugError(
+            f"The context model knows none of the data's classes. It has: {', '.join(known)}."
+        )
+    columns = [known.index(name) for name in classes]
+    count = min(settings.candidates, getattr(model, "max_candidates", settings.candidates))
+    shapes = _fit_shapes(data, classes)
+
+    def prepare(record: Record) -> tuple[Image, Float32[np.ndarray, "n 4"]]:
+        # Seeded by id, so that an image gets the same boxes in any subset of the data.
+        rng = np.random.default_rng([seed, zlib.crc32(record.id.encode(errors="replace"))])
+        boxes = shapes.sample(rng, _SURPLUS * count)
+        return record.file.decode(), _free_boxes(record, boxes, settings)[:count]
+
+    rows = []
+    prepared = track(thread_map(prepare, data.records), "Scoring places", len(data))
+    for image, boxes in prepared:
+        scores = np.zeros((0, len(columns)), np.float32)
+        if len(boxes):
+            pixels = boxes * extent(image.shape[:2])
+            scores = np.asarray(model.score(image, pixels), np.float32)[:, columns]
+        picks, labels = _best(scores, settings.min_score)
+        rows.append((boxes[picks], labels.astype(np.int32), scores[picks, labels]))
+    boxes, labels, scores = (np.concatenate(column) for column in zip(*rows, strict=True))
+    return Placements(
+        classes=classes,
+        ids=tuple(record.id for record in data.records),
+        fingerprints=tuple(fingerprint(record.file) for record in data.records),
+        sizes=np.array([record.size for record in data.records], np.int32),
+        ends=np.cumsum([len(row[0]) for row in rows], dtype=np.int64),
+        boxes=boxes,
+        labels=labels,
+        scores=scores,
+    )
+
+
+def _fit_shapes(data: Dataset, classes: tuple[str, ...]) -> ShapeHistogram:
+    labels = [data.classes.index(name) for name in classes]
+    boxes = np.concatenate(
+        [
+            record.boxes[np.isin(record.labels, labels) & ~record.crowd] / extent(record.size)
+            for record in data.records
+        ]
+    )
+    if not len(boxes):  # Backgrounds alone: try every plausible width and height.
+        sides = np.geomspace(0.08, 0.6, 60)
+        boxes = np.stack(np.broadcast_arrays(0, 0, sides[:, None], sides), -1).reshape(-1, 4)
+    return ShapeHistogram.fit(boxes)
+
+
+def _free_boxes(
+    record: Record, boxes: Float32[np.ndarray, "n 4"], settings: PasteSettings
+) -> Float32[np.ndarray, "free 4"]:
+    """The boxes of an allowed size that leave the image's objects in view."""
+    pixels = boxes * extent(record.size)
+    least, most = settings.pixel_areas(record.size)
+    sized = (area(pixels) >= least) & (area(pixels) <= most)
+    return boxes[sized][Stage(record, settings.max_hidden).has_room(pixels[sized])]
+
+
+def _best(
+    scores: Float[np.ndarray, "boxes classes"], floor: float
+) -> tuple[Int[np.ndarray, " rows"], Int[np.ndarray, " rows"]]:
+    """Every class's best box, then every class's second, and so on: no class crowds out another."""
+    order = np.argsort(-scores, axis=0, kind="stable")[:ROWS]
+    ranked = np.take_along_axis(scores, order, axis=0)
+    ranks, labels = np.nonzero(ranked >= floor)
+    keep = np.lexsort((-ranked[ranks, labels], ranks))[:ROWS]
+    return order[ranks, labels][keep], labels[keep]

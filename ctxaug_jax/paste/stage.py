@@ -1,0 +1,157 @@
+"""The objects of one image while pastes are added: who hides whom, and the labels that result.
+
+The object whose box ends lower is taken to be nearer. A paste covers what is farther and goes
+behind what is nearer.
+"""
+
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+from jaxtyping import Bool, Float
+
+from ctxaug_jax.bitmaps import Bitmap, Mask
+from ctxaug_jax.boxes import area, sizes
+from ctxaug_jax.paste.blending import OPAQUE, Layer
+from ctxaug_jax.paste.plan import Refusal
+from ctxaug_jax.paste.windows import box_bitmap, in_frame, pixels_within, without
+from ctxaug_jax.sample import Image, Record, Sample
+
+# Without a true mask an object is somewhere in its box. A paste can't be drawn behind it, and
+# what covers a share of the box may cover a larger share of the object.
+_BOX_HIDES, _BOX_HIDDEN = 0.1, 0.5  # of `max_hidden`
+
+
+@dataclass(eq=False)
+class _Shape:
+    """What is visible of an object, and how many pixels it had to begin with."""
+
+    visible: Bitmap
+    whole: int
+    exact: bool
+
+
+class Stage:
+    """A sample's labels, changed paste by paste. A mask is decoded only when a paste comes near."""
+
+    def __init__(self, target: Sample | Record, max_hidden: float) -> None:
+        self.size = target.size
+        self.boxes = target.boxes.copy()
+        self.layers: list[Layer] = []
+        self._max_hidden = max_hidden
+        self._masks: list[Mask | None] = list(target.masks)
+        self._labels: list[int] = target.labels.tolist()
+        self._truncated: list[bool] = target.truncated.tolist()
+        self._shapes: dict[int, _Shape] = {}
+
+    def has_room(self, boxes: Float[np.ndarray, "n 4"]) -> Bool[np.ndarray, " n"]:
+        """Whether `add` is likely to accept an object in each box, judged by the box alone."""
+        room = np.ones(len(boxes), bool)
+        for index, own in enumerate(self.boxes):
+            shape = self._shape(index)
+            mask = shape.visible
+            rows, columns = mask.pixels.shape
+            sums = cv2.integral(mask.pixels.view(np.uint8))
+            x0, x1 = np.clip(boxes[:, 0::2] - mask.left, 0, columns).astype(int).T
+            y0, y1 = np.clip(boxes[:, 1::2] - mask.top, 0, rows).astype(int).T
+            shared = sums[y1, x1] - sums[y0, x1] - sums[y1, x0] + sums[y0, x0]
+            hides, hidden = (1, 1) if shape.exact else (2 * _BOX_HIDES, _BOX_HIDDEN)
+            at_stake = np.where(own[3] > boxes[:, 3], hides * area(boxes), hidden * shape.whole)
+            room &= shared <= self._max_hidden * at_stake
+        return room
+
+    def add(self, layer: Layer, label: int, truncated: bool, estimated: bool) -> Refusal | None:
+        """Add an object and refit those that it covers, or change nothing and say why not."""
+        left, top = layer.left, layer.top
+        pixels = layer.alpha >= OPAQUE
+        mask = Bitmap.from_window(pixels, left, top, self.size, estimated)
+        whole, bottom = mask.area, mask.top + len(mask.pixels)
+        if not whole:
+            return Refusal.NO_FIT
+        near = self._near(mask)
+        nearer = [self._shape(index) for index in near if self.boxes[index, 3] > bottom]
+        if nearer:
+            behind, unsure = np.zeros_like(pixels), np.zeros_like(pixels)
+            for shape in nearer:
+                cover = behind if shape.exact else unsure
+                cover |= pixels_within(shape.visible, left, top, pixels.shape)
+            allowed = self._max_hidden * whole
+            if (
+                np.count_nonzero(pixels & behind) > allowed
+                or np.count_nonzero(pixels & unsure) > _BOX_HIDES * allowed
+            ):
+                return Refusal.HIDDEN
+            layer = replace(layer, behind=behind)
+            mask = Bitmap.from_window(pixels & ~behind, left, top, self.size, estimated)
+        if not self._cover(near, mask):
+            return Refusal.HIDES
+        self._shapes[len(self.boxes)] = _Shape(mask, whole, exact=True)
+        self.boxes = np.concatenate([self.boxes, mask.box[None]])
+        self.layers.append(layer)
+        self._masks.append(mask)
+        self._labels.append(label)
+        self._truncated.append(truncated)
+        return None
+
+    def label(self, original: Sample, image: Image) -> Sample:
+        """The sample with its new pixels and labels. Pastes follow the objects that were there."""
+        added = np.ones(len(self.layers), bool)
+        return replace(
+            original,
+            image=image,
+            boxes=self.boxes,
+            labels=np.array(self._labels),
+            masks=tuple(self._masks),
+            truncated=np.array(self._truncated),
+            difficult=np.concatenate([original.difficult, ~added]),
+            crowd=np.concatenate([original.crowd, ~added]),
+            pasted=np.concatenate([original.pasted, added]),
+        )
+
+    def _near(self, mask: Bitmap) -> list[int]:
+        # Masks and boxes are labelled apart, so a mask may reach a little outside its box.
+        slack = 2 + 0.05 * sizes(self.boxes)
+        box = mask.box
+        near = (self.boxes[:, :2] - slack < box[2:]) & (self.boxes[:, 2:] + slack > box[:2])
+        return np.flatnonzero(near.all(1)).tolist()
+
+    def _shape(self, index: int) -> _Shape:
+        if index not in self._shapes:
+            mask = self._masks[index]
+            visible = in_frame(mask.decode(), self.size) if mask and not mask.estimated else None
+            exact = visible is not None and visible.pixels.size > 0
+            if visible is None or not exact:
+                visible = box_bitmap(self.boxes[index], self.size)
+            self._shapes[index] = _Shape(visible, visible.area, exact)
+        return self._shapes[index]
+
+    def _cover(self, near: list[int], cover: Bitmap) -> bool:
+        """Take `cover` out of the objects near it, unless one of them would lose too much."""
+        remains = {}
+        for index in near:
+            shape = self._shape(index)
+            under = pixels_within(shape.visible, cover.left, cover.top, cover.pixels.shape)
+            if (under & cover.pixels).any():
+                remains[index] = without(shape.visible, cover)
+                limit = self._max_hidden * (1 if shape.exact else _BOX_HIDDEN)
+                if remains[index].area < (1 - limit) * shape.whole:
+                    return False
+        for index, visible in remains.items():
+            self._refit(index, visible, cover)
+        return True
+
+    def _refit(self, index: int, visible: Bitmap, cover: Bitmap) -> None:
+        shape, box, mask = self._shapes[index], self.boxes[index], self._masks[index]
+        # A given box is looser than its mask, so only the sides that the paste hid are moved.
+        moved = visible.box != shape.visible.box
+        if moved.any():
+            inside = np.clip(visible.box, box[[0, 1, 0, 1]], box[[2, 3, 2, 3]])
+            refitted = np.where(moved, inside, box)
+            box[:] = refitted if area(refitted) > 0 else visible.box
+            self._truncated[index] = True
+        shape.visible = visible
+        if shape.exact:
+            self._masks[index] = visible
+        elif mask:
+            guess = without(in_frame(mask.decode(), self.size), cover)
+            self._masks[index] = guess if guess.pixels.size else None

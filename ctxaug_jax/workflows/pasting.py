@@ -1,0 +1,93 @@
+"""From settings to a `CopyPaste`: what `augment` and `train-detector` share.
+
+JAX is imported only if masks must be estimated or a context model is needed.
+"""
+
+import logging
+from dataclasses import field
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from ctxaug_jax.datasets.dataset import Dataset
+from ctxaug_jax.paste.copy_paste import CopyPaste
+from ctxaug_jax.paste.placements import Placements
+from ctxaug_jax.paste.scoring import ContextModel, score_placements
+from ctxaug_jax.paste.settings import PasteSettings
+from ctxaug_jax.settings import settings
+
+logger = logging.getLogger(__name__)
+
+
+@settings
+class PastingSettings:
+    """Where cut-outs and their places come from."""
+
+    placement: Literal["none", "random", "context"] = "context"
+    """Where objects go: where a context model says that they belong, or anywhere."""
+    context: Path | None = None
+    """A model from `train-context`. Without one, a model is fitted on the training split."""
+    placements: Path | None = None
+    """A placement table that `augment` wrote for these images, to use in place of a model."""
+    masks: Literal["auto", "sam", "none"] = "auto"
+    """How to estimate masks for objects that have only a box, so that they can be cut out."""
+    cutouts: Path | None = None
+    """A folder of CLASS/NAME.png with transparency, to paste instead of the data's objects."""
+    paste: PasteSettings = field(default_factory=PasteSettings)
+
+    def __post_init__(self) -> None:
+        if self.context and self.placements:
+            raise ValueError("give a context model or a placement table, not both")
+        if (self.context or self.placements) and self.placement != "context":
+            raise ValueError(f"placement {self.placement} has no use for a context model or table")
+
+    @property
+    def inputs(self) -> list[Path]:
+        """The folders that are read, which output must keep out of."""
+        return [folder for folder in (self.context, self.cutouts) if folder]
+
+
+def make_copy_paste(data: Dataset, options: PastingSettings, seed: int) -> CopyPaste | None:
+    """Learn all that pasting needs from the training split. None if the placement is `none`."""
+    if options.placement == "none":
+        return None
+    data = data.training_split()
+    # Quick steps come first, so that a mistake is reported before the long ones.
+    table = Placements.load(options.placements) if options.placements else None
+    model = _load_model(options.context) if options.context else None
+    masked = data
+    if options.masks != "none" and not options.cutouts:
+        masked = _fill_masks(data, options.masks)
+    paste = CopyPaste.fit(masked, model, options.paste, table, seed, options.cutouts)
+    if options.placement == "random" or paste.placements is not None:
+        return paste
+    labelled = np.concatenate([record.labels for record in data.records])
+    if not np.isin(paste.bank.entries["label"], labelled).all():
+        logger.warning(
+            "Some cut-outs are of a class with no labelled object to learn its context from, "
+            "so objects are placed at random."
+        )
+        return paste
+    model = _fit_model(data, options, seed)
+    return paste.with_placements(score_placements(data, model, options.paste, seed))
+
+
+def _fill_masks(data: Dataset, method: Literal["auto", "sam"]) -> Dataset:
+    if all(mask for record in data.records for mask in record.masks):
+        return data
+    from ctxaug_jax.masks.estimate import fill_masks
+
+    return fill_masks(data, method)
+
+
+def _load_model(folder: Path) -> ContextModel:
+    from ctxaug_jax.context.load import load_context_model
+
+    return load_context_model(folder)
+
+
+def _fit_model(data: Dataset, options: PastingSettings, seed: int) -> ContextModel:
+    from ctxaug_jax.context.fit import fit_context_model
+
+    return fit_context_model(data)
