@@ -4,6 +4,7 @@ from .datasets.dataset import Dataset as Dataset
 from .datasets.load import load_dataset as load_dataset
 from .datasets.load import load_images as load_images
 from .errors import CtxaugError as CtxaugError
+from .masks.estimate import fill_masks as fill_masks
 from .paste.copy_paste import CopyPaste as CopyPaste
 from .paste.placements import Placements as Placements
 from .paste.settings import PasteSettings as PasteSettings

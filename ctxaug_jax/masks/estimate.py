@@ -1,0 +1,98 @@
+"""Giving a mask to every object that has only a box."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+
+from ctxaug_jax.bitmaps import Bitmap, Mask
+from ctxaug_jax.boxes import sizes
+from ctxaug_jax.datasets.dataset import Dataset
+from ctxaug_jax.datasets.stored_masks import RunLengths
+from ctxaug_jax.errors import CtxaugError
+from ctxaug_jax.masks.cache import MaskCache
+from ctxaug_jax.parallel import thread_map
+from ctxaug_jax.progress import track
+from ctxaug_jax.sample import Record, Sample
+
+logger = logging.getLogger(__name__)
+
+Method = Literal["auto", "sam"]
+
+#: Maps an image and the indices of some of its objects to their masks, with `None` for a refusal.
+Segmenter = Callable[[Sample, list[int]], list[Bitmap | None]]
+
+DEFAULT_WEIGHTS = {"auto": "facebook/dinov2-small", "sam": "facebook/sam2.1-hiera-tiny"}
+
+# Pixels across. A narrower object has no outline to find.
+_MIN_SIDE = 8
+
+
+def fill_masks(data: Dataset, method: Method = "auto", weights: str | None = None) -> Dataset:
+    """Estimate the masks that are missing. An object whose estimate looks poor stays without one.
+
+    Given masks are kept, and crowds get none. An estimate depends on its own image and that
+    image's boxes alone, so nothing passes between splits. Estimates are cached on disk.
+
+    Args:
+        data: Labelled images.
+        method: `auto`, or `sam`, which is better and slower and needs the extra of that name.
+        weights: A Hugging Face model, or a local copy: the `model.safetensors` of a DINOv2 for
+            `auto`, the folder of a SAM for `sam`.
+    """
+    if method not in DEFAULT_WEIGHTS:
+        raise CtxaugError(f"There is no mask method {method!r}. Choose auto or sam.")
+    jobs = [(record, wanted) for record in data.records if (wanted := _unmasked(record))]
+    if not jobs:
+        return data
+    weights = weights or DEFAULT_WEIGHTS[method]
+    cache = MaskCache(method, weights)
+    found = list(thread_map(lambda job: cache.read(*job), jobs))
+    if missing := [number for number, masks in enumerate(found) if masks is None]:
+        segment = _load_segmenter(method, weights)
+
+        def estimate(number: int) -> list[RunLengths | None]:
+            record, wanted = jobs[number]
+            masks = [mask and RunLengths.encode(mask) for mask in segment(record.load(), wanted)]
+            cache.write(record, wanted, masks)
+            return masks
+
+        estimates = track(thread_map(estimate, missing), "Estimating masks", len(missing))
+        for number, masks in zip(missing, estimates, strict=True):
+            found[number] = masks
+
+    filled = {}
+    for (record, wanted), masks in zip(jobs, found, strict=True):
+        new: dict[int, Mask | None] = dict(zip(wanted, masks or (), strict=True))
+        merged = tuple(new.get(index, given) for index, given in enumerate(record.masks))
+        filled[record.id] = replace(record, masks=merged)
+    result = data.with_records(filled.get(record.id, record) for record in data.records)
+    before, after = _count_unmasked(data), _count_unmasked(result)
+    logger.info(
+        "Estimated masks for %d of the %d objects that had only a box; %d were too unsure.",
+        *(before - after, before, after),
+    )
+    return result
+
+
+def _unmasked(record: Record) -> list[int]:
+    eligible = ~record.crowd & (sizes(record.boxes).min(1) >= _MIN_SIDE)
+    return [index for index in np.flatnonzero(eligible).tolist() if record.masks[index] is None]
+
+
+def _count_unmasked(data: Dataset) -> int:
+    pairs = (zip(record.masks, record.crowd, strict=True) for record in data.records)
+    return sum(mask is None and not crowd for pair in pairs for mask, crowd in pair)
+
+
+def _load_segmenter(method: Method, weights: str) -> Segmenter:
+    # Imported late: a run that finds everything in the cache needs neither JAX nor PyTorch.
+    if method == "sam":
+        from ctxaug_jax.masks.sam import SamSegmenter
+
+        return SamSegmenter(weights)
+    from ctxaug_jax.masks.auto import FeatureSegmenter
+
+    return FeatureSegmenter(weights)
