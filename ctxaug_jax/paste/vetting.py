@@ -75,12 +75,12 @@ def _vet_one(
 
 def _find_cut(mask: Bitmap, gap: int) -> Cut | None:
     """The side that the frame cuts, or None if too much is missing for any place to suit."""
-    left, top, right, bottom = mask.box
+    left, top, right, bottom = mask.box.tolist()
     height, width = mask.frame
     pixels = mask.pixels
 
     def contact(distance: float, strip: Bool[np.ndarray, "depth length"]) -> float:
-        return float(strip.any(0).mean()) if distance <= gap else 0
+        return float(strip.any(0).mean()) if distance <= gap else 0.0
 
     if contact(top, pixels[:2]) >= _MIN_CUT:
         return None
@@ -100,7 +100,7 @@ def _is_in_pieces(mask: Bitmap) -> bool:
     # Thin parts, such as spokes, come apart in a mask by a pixel or two.
     joined = cv2.dilate(mask.pixels.view(np.uint8), np.ones((3, 3), np.uint8))
     pieces = cv2.connectedComponents(joined)[1]
-    return np.bincount(pieces[mask.pixels]).max() < _MIN_MAIN_PIECE * mask.area
+    return bool(np.bincount(pieces[mask.pixels]).max() < _MIN_MAIN_PIECE * mask.area)
 
 
 def _is_entangled(
