@@ -16,6 +16,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 import platformdirs
 
@@ -25,6 +26,7 @@ from ctxaug_jax.paste.cutouts import Cutout
 from ctxaug_jax.paste.vetting import Flaw
 
 _KEEP_SECONDS = 14 * 24 * 3600
+_SMALLEST_LEVEL = 16
 _ENTRY = np.dtype(
     [
         ("offset", np.int64),
@@ -42,7 +44,7 @@ class Bank:
     """Cut-outs on disk. A pickle holds the path and the entries, and no pixels.
 
     Attributes:
-        path: The RGBA pixels of each cut-out in turn.
+        path: The RGBA pixels of each cut-out in turn, at full size and then halved repeatedly.
         entries: A record for each: `offset`, `height`, `width`, `label`, `cut` and `estimated`.
         flaws: How many objects were kept out, by reason.
     """
@@ -68,9 +70,11 @@ class Bank:
                         continue
                     shape = item.pixels.shape[:2]
                     entries.append((file.tell(), *shape, item.label, item.cut, item.estimated))
-                    pixels = item.pixels.tobytes()
-                    digest.update(pixels)
-                    file.write(pixels)
+                    pixels = item.pixels
+                    for height, width in _levels(*shape):
+                        pixels = cv2.resize(pixels, (width, height))
+                        digest.update(pixels.data)
+                        file.write(pixels.data)
             path = folder / f"{digest.hexdigest()[:32]}.rgba"
             # Windows can't replace a file that is mapped, and then it has these bytes already.
             with suppress(PermissionError):
@@ -82,9 +86,13 @@ class Bank:
     def __len__(self) -> int:
         return len(self.entries)
 
-    def __getitem__(self, index: int) -> Rgba:
-        """The read-only pixels of a cut-out."""
+    def pixels(self, index: int, size: tuple[int, int]) -> Rgba:
+        """A cut-out's smallest stored copy that is at least `(height, width)`, or else its largest."""
         offset, height, width, *_ = self.entries[index].item()
+        for rows, columns in _levels(height, width)[1:]:
+            if rows < size[0] or columns < size[1]:
+                break
+            offset, height, width = offset + height * width * 4, rows, columns
         return self._bytes[offset : offset + height * width * 4].reshape(height, width, 4)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -102,6 +110,15 @@ class Bank:
         with suppress(OSError):
             os.utime(self.path)
         return mapped
+
+
+def _levels(height: int, width: int) -> list[tuple[int, int]]:
+    """The sizes that a cut-out is stored at. Bilinear shrinking aliases beyond a half."""
+    levels = [(height, width)]
+    while max(height, width) > _SMALLEST_LEVEL:
+        height, width = (height + 1) // 2, (width + 1) // 2
+        levels.append((height, width))
+    return levels
 
 
 def _delete_unused(folder: Path) -> None:

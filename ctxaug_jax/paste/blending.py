@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 from jaxtyping import Bool, UInt8
 
+from ctxaug_jax.paste.plan import PixelBox
 from ctxaug_jax.paste.settings import Blend
 from ctxaug_jax.sample import Image
 
@@ -37,17 +38,10 @@ class Layer:
     behind: Bool[np.ndarray, "rows columns"] | None = None
 
 
-def make_layer(
-    cutout: Rgba, box: tuple[int, int, int, int], mirrored: bool, frame: tuple[int, int]
-) -> Layer:
+def make_layer(cutout: Rgba, box: PixelBox, mirrored: bool, frame: tuple[int, int]) -> Layer:
     """Resize a cut-out to a box inside an image of the size `frame`."""
     left, top, right, bottom = box
-    width, height = right - left, bottom - top
-    # Bilinear shrinking aliases beyond a half; halving is many times faster than INTER_AREA.
-    while cutout.shape[0] > 2 * height and cutout.shape[1] > 2 * width:
-        rows, columns = cutout.shape[:2]
-        cutout = cv2.resize(cutout, ((columns + 1) // 2, (rows + 1) // 2))
-    pixels = cv2.resize(cutout, (width, height))
+    pixels = cv2.resize(cutout, (right - left, bottom - top))
     if mirrored:
         pixels = cv2.flip(pixels, 1)
     margins = [min(room, MARGIN) for room in (top, frame[0] - bottom, left, frame[1] - right)]
@@ -69,8 +63,8 @@ def blend_into(image: Image, layer: Layer, blend: Blend) -> None:
     if layer.behind is not None:
         alpha = alpha * ~layer.behind
     colour = _poisson(window, layer) if blend == "poisson" else layer.colour
-    weight = alpha * np.float32(1 / 255)
-    window[:] = cv2.blendLinear(colour, window, weight, 1 - weight)
+    weight = alpha.astype(np.float32)  # OpenCV divides by the sum of the weights.
+    cv2.blendLinear(colour, window, weight, 255 - weight, dst=window)
 
 
 def motion_blur(image: Image, reach: tuple[int, int]) -> Image:

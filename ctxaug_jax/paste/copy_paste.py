@@ -129,7 +129,9 @@ class CopyPaste:
 
     def _add(self, stage: Stage, paste: Paste) -> Refusal | None:
         *_, label, cut, estimated = self.bank.entries[paste.cutout].item()
-        layer = make_layer(self.bank[paste.cutout], paste.box, paste.mirrored, stage.size)
+        left, top, right, bottom = paste.box
+        pixels = self.bank.pixels(paste.cutout, (bottom - top, right - left))
+        layer = make_layer(pixels, paste.box, paste.mirrored, stage.size)
         return stage.add(layer, label, cut != Cut.NONE, estimated)
 
 

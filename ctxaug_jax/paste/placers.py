@@ -1,5 +1,6 @@
 """The two ways to propose pastes for an image: from the placement table, and at random."""
 
+import bisect
 import logging
 import math
 from abc import ABC, abstractmethod
@@ -8,13 +9,13 @@ from collections.abc import Iterator
 import numpy as np
 from jaxtyping import Float
 
-from ctxaug_jax.boxes import area, extent, intersection
+from ctxaug_jax.boxes import area, extent
 from ctxaug_jax.datasets.dataset import Dataset
 from ctxaug_jax.datasets.splits import listed
 from ctxaug_jax.errors import CtxaugError
 from ctxaug_jax.paste.bank import Bank
 from ctxaug_jax.paste.placements import Placements
-from ctxaug_jax.paste.plan import Paste, Refusal
+from ctxaug_jax.paste.plan import Paste, PixelBox, Refusal
 from ctxaug_jax.paste.settings import PasteSettings
 from ctxaug_jax.paste.stage import Stage
 from ctxaug_jax.paste.vetting import Cut
@@ -48,20 +49,20 @@ class RandomPlacer(Placer):
 
     _QUANTILES = np.linspace(0.02, 0.98, 49)
     # Places compared for one proposal: the first that overlaps the least is taken.
-    _PLACES = 4
+    _PLACES = 8
 
     def __init__(self, bank: Bank, settings: PasteSettings, data: Dataset) -> None:
         super().__init__(bank, settings)
         weights = settings.weights(data.classes)
         self._labels = list(self._members)
-        self._cumulative = np.cumsum(weights[self._labels]) / weights[self._labels].sum()
+        self._cumulative = np.cumsum(weights[self._labels]).tolist()
         labels = np.concatenate([record.labels for record in data.records])
         shares = np.concatenate([_usable_shares(record, settings) for record in data.records])
         self._shares = {}
         for label in self._labels:
             seen = shares[(labels == label) & (shares > 0)]
             known = seen if len(seen) else np.geomspace(0.015, 0.16)
-            self._shares[label] = np.quantile(known, self._QUANTILES)
+            self._shares[label] = np.quantile(known, self._QUANTILES).tolist()
 
     def propose(
         self, image_id: str, stage: Stage, rng: np.random.Generator
@@ -71,7 +72,9 @@ class RandomPlacer(Placer):
         low, high = self._settings.scale
         for _ in range(self._attempts):
             which_class, which_cutout, which_size, flip = rng.random(4).tolist()
-            label = self._labels[self._cumulative.searchsorted(which_class)]
+            label = self._labels[
+                bisect.bisect(self._cumulative, which_class * self._cumulative[-1])
+            ]
             members, shares = self._members[label], self._shares[label]
             index = int(members[int(which_cutout * len(members))])
             _, rows, columns, _, cut, _ = self._entries[index].item()
@@ -82,12 +85,15 @@ class RandomPlacer(Placer):
                 continue
             wanted = shares[int(which_size * len(shares))] * height * width
             scale = min(max(math.sqrt(wanted / (rows * columns)), smallest), largest)
-            size = np.array([columns, rows]) * scale
-            corners = rng.random((self._PLACES, 2)) * ((width, height) - size)
-            boxes = np.concatenate([corners, corners + size], 1)
-            _move_to_cut(boxes, cut, flip < 0.5, stage.size)
-            best = intersection(boxes, stage.boxes).sum(1).argmin()
-            yield Paste(index, _whole_pixels(boxes[best], stage.size), flip < 0.5)
+            size = (max(round(rows * scale), 1), max(round(columns * scale), 1))
+            spots = rng.random((self._PLACES, 2)).tolist()
+            boxes = (
+                _position(
+                    x * (width - size[1]), y * (height - size[0]), size, cut, flip < 0.5, stage.size
+                )
+                for x, y in spots
+            )
+            yield Paste(index, _least_crowded(boxes, stage), flip < 0.5)
 
 
 class ContextPlacer(Placer):
@@ -130,27 +136,21 @@ class ContextPlacer(Placer):
             yield Refusal.NO_PLACE
         # Sorting by Gumbel noise draws without replacement, in proportion to exp(priority).
         order = rows.start + np.argsort(-priorities - rng.gumbel(size=len(priorities)))[:count]
-        # Cut-outs are matched at the size that was scored, so they are resized with the sample.
         height, width = table.sizes[table.position(image_id)].tolist()
-        scored = extent((height, width))
-        for row in order:
-            label = self._labels[table.labels[row]]
-            match = self._match(label, table.boxes[row] * scored, (height, width), rng)
-            if match is None:
-                yield Refusal.NO_FIT
-                continue
-            index, box, mirrored = match
-            placed = _whole_pixels(box * (extent(stage.size) / scored), stage.size)
-            yield Paste(index, placed, mirrored, float(table.scores[row]))
+        for row in order.tolist():
+            yield self._match(row, (height, width), stage.size, rng)
 
     def _match(
-        self,
-        label: int,
-        box: Float[np.ndarray, "4"],
-        size: tuple[int, int],
-        rng: np.random.Generator,
-    ) -> tuple[int, Float[np.ndarray, "4"], bool] | None:
-        """Draw a cut-out that fits inside the box and fills it, and stand it on the box's base."""
+        self, row: int, size: tuple[int, int], frame: tuple[int, int], rng: np.random.Generator
+    ) -> Paste | Refusal:
+        """Draw a cut-out that fits inside a row's box and fills it, and stand it on the box's base.
+
+        Matching is done at the `size` that was scored, so in a sample that has since been resized
+        to `frame`, the paste is stretched like everything else.
+        """
+        table = self._table
+        label = self._labels[table.labels[row]]
+        box = table.boxes[row] * extent(size)
         settings, members = self._settings, self._members[label]
         entries = self._entries[members]
         left, top, right, bottom = box.tolist()
@@ -168,15 +168,16 @@ class ContextPlacer(Placer):
         # Large cut-outs suit every box and small ones only small boxes, so those go first there.
         chances = np.cumsum(fits * np.minimum(scales, 1))
         if not chances[-1]:
-            return None
+            return Refusal.NO_FIT
         which, flip = rng.random(2).tolist()
         pick = chances.searchsorted(which * chances[-1], side="right")
         _, rows, columns, _, cut, _ = entries[pick].item()
         mirrored = (cut == Cut.LEFT) != at_left if cut in (Cut.LEFT, Cut.RIGHT) else flip < 0.5
-        middle, half = (left + right) / 2, scales[pick] * columns / 2
-        placed = np.array([[middle - half, bottom - scales[pick] * rows, middle + half, bottom]])
-        _move_to_cut(placed, cut, mirrored, size)
-        return int(members[pick]), placed[0], mirrored
+        down, across, scale = frame[0] / size[0], frame[1] / size[1], float(scales[pick])
+        pasted = (max(round(rows * scale * down), 1), max(round(columns * scale * across), 1))
+        x, y = (left + right) / 2 * across - pasted[1] / 2, bottom * down - pasted[0]
+        placed = _position(x, y, pasted, cut, mirrored, frame)
+        return Paste(int(members[pick]), placed, mirrored, float(table.scores[row]))
 
 
 def _usable_shares(record: Record, settings: PasteSettings) -> Float[np.ndarray, " n"]:
@@ -201,18 +202,23 @@ def _priorities(
     return priorities
 
 
-def _move_to_cut(
-    boxes: Float[np.ndarray, "n 4"], cut: int, mirrored: bool, size: tuple[int, int]
-) -> None:
-    """Slide boxes until the cut side of their cut-out lies on the image's edge."""
+def _position(
+    left: float, top: float, size: tuple[int, int], cut: int, mirrored: bool, frame: tuple[int, int]
+) -> PixelBox:
+    """A box of `size` near a corner, inside the frame, with any cut side on the frame's edge."""
+    lowest, rightmost = frame[0] - size[0], frame[1] - size[1]
+    x, y = min(max(round(left), 0), rightmost), min(max(round(top), 0), lowest)
     if cut == Cut.BOTTOM:
-        boxes[:, 1::2] += size[0] - boxes[:, 3:]
+        y = lowest
     elif cut != Cut.NONE:
-        on_left = (cut == Cut.LEFT) != mirrored
-        boxes[:, 0::2] += -boxes[:, :1] if on_left else size[1] - boxes[:, 2:3]
+        x = 0 if (cut == Cut.LEFT) != mirrored else rightmost
+    return x, y, x + size[1], y + size[0]
 
 
-def _whole_pixels(box: Float[np.ndarray, "4"], size: tuple[int, int]) -> tuple[int, int, int, int]:
-    left, top, right, bottom = (round(value) for value in box.tolist())
-    right, bottom = min(max(right, 1), size[1]), min(max(bottom, 1), size[0])
-    return max(min(left, right - 1), 0), max(min(top, bottom - 1), 0), right, bottom
+def _least_crowded(boxes: Iterator[PixelBox], stage: Stage) -> PixelBox:
+    crowded = []
+    for box in boxes:
+        if not (crowding := stage.crowding(box)):
+            return box
+        crowded.append((crowding, box))
+    return min(crowded)[1]

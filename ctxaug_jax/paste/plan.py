@@ -5,6 +5,8 @@ from enum import StrEnum
 
 from ctxaug_jax.paste.settings import Blend
 
+PixelBox = tuple[int, int, int, int]
+
 
 class Refusal(StrEnum):
     """Why a place was passed over."""
@@ -27,7 +29,7 @@ class Paste:
     """
 
     cutout: int
-    box: tuple[int, int, int, int]
+    box: PixelBox
     mirrored: bool
     score: float | None = None
 

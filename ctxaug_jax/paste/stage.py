@@ -4,6 +4,7 @@ The object whose box ends lower is taken to be nearer. A paste covers what is fa
 behind what is nearer.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import cv2
@@ -11,7 +12,7 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from ctxaug_jax.bitmaps import Bitmap, Mask
-from ctxaug_jax.boxes import area, sizes
+from ctxaug_jax.boxes import area
 from ctxaug_jax.paste.blending import OPAQUE, Layer
 from ctxaug_jax.paste.plan import Refusal
 from ctxaug_jax.paste.windows import box_bitmap, in_frame, pixels_within, without
@@ -36,7 +37,9 @@ class Stage:
 
     def __init__(self, target: Sample | Record, max_hidden: float) -> None:
         self.size = target.size
-        self.boxes = target.boxes.copy()
+        # Plain lists: with a handful of objects, NumPy's cost per call would dominate.
+        self.boxes: list[list[float]] = target.boxes.tolist()
+        self._reaches = [_reach(*box) for box in self.boxes]
         self.layers: list[Layer] = []
         self._max_hidden = max_hidden
         self._masks: list[Mask | None] = list(target.masks)
@@ -60,6 +63,10 @@ class Stage:
             room &= shared <= self._max_hidden * at_stake
         return room
 
+    def crowding(self, box: Sequence[int]) -> float:
+        """How much area a box shares with the objects' boxes. At 0, it touches no object."""
+        return float(sum(_shared(reach, box) for reach in self._reaches))
+
     def add(self, layer: Layer, label: int, truncated: bool, estimated: bool) -> Refusal | None:
         """Add an object and refit those that it covers, or change nothing and say why not."""
         left, top = layer.left, layer.top
@@ -69,7 +76,7 @@ class Stage:
         if not whole:
             return Refusal.NO_FIT
         near = self._near(mask)
-        nearer = [self._shape(index) for index in near if self.boxes[index, 3] > bottom]
+        nearer = [self._shape(index) for index in near if self.boxes[index][3] > bottom]
         if nearer:
             behind, unsure = np.zeros_like(pixels), np.zeros_like(pixels)
             for shape in nearer:
@@ -86,7 +93,8 @@ class Stage:
         if not self._cover(near, mask):
             return Refusal.HIDES
         self._shapes[len(self.boxes)] = _Shape(mask, whole, exact=True)
-        self.boxes = np.concatenate([self.boxes, mask.box[None]])
+        self.boxes.append(mask.box.tolist())
+        self._reaches.append(self.boxes[-1])
         self.layers.append(layer)
         self._masks.append(mask)
         self._labels.append(label)
@@ -99,7 +107,7 @@ class Stage:
         return replace(
             original,
             image=image,
-            boxes=self.boxes,
+            boxes=np.array(self.boxes),
             labels=np.array(self._labels),
             masks=tuple(self._masks),
             truncated=np.array(self._truncated),
@@ -109,11 +117,9 @@ class Stage:
         )
 
     def _near(self, mask: Bitmap) -> list[int]:
-        # Masks and boxes are labelled apart, so a mask may reach a little outside its box.
-        slack = 2 + 0.05 * sizes(self.boxes)
-        box = mask.box
-        near = (self.boxes[:, :2] - slack < box[2:]) & (self.boxes[:, 2:] + slack > box[:2])
-        return np.flatnonzero(near.all(1)).tolist()
+        rows, columns = mask.window
+        box = (columns.start, rows.start, columns.stop, rows.stop)
+        return [index for index, reach in enumerate(self._reaches) if _shared(reach, box)]
 
     def _shape(self, index: int) -> _Shape:
         if index not in self._shapes:
@@ -121,7 +127,7 @@ class Stage:
             visible = in_frame(mask.decode(), self.size) if mask and not mask.estimated else None
             exact = visible is not None and visible.pixels.size > 0
             if visible is None or not exact:
-                visible = box_bitmap(self.boxes[index], self.size)
+                visible = box_bitmap(np.array(self.boxes[index]), self.size)
             self._shapes[index] = _Shape(visible, visible.area, exact)
         return self._shapes[index]
 
@@ -141,13 +147,14 @@ class Stage:
         return True
 
     def _refit(self, index: int, visible: Bitmap, cover: Bitmap) -> None:
-        shape, box, mask = self._shapes[index], self.boxes[index], self._masks[index]
+        shape, mask = self._shapes[index], self._masks[index]
         # A given box is looser than its mask, so only the sides that the paste hid are moved.
         moved = visible.box != shape.visible.box
         if moved.any():
+            box = np.array(self.boxes[index])
             inside = np.clip(visible.box, box[[0, 1, 0, 1]], box[[2, 3, 2, 3]])
             refitted = np.where(moved, inside, box)
-            box[:] = refitted if area(refitted) > 0 else visible.box
+            self.boxes[index] = (refitted if area(refitted) > 0 else visible.box).tolist()
             self._truncated[index] = True
         shape.visible = visible
         if shape.exact:
@@ -155,3 +162,15 @@ class Stage:
         elif mask:
             guess = without(in_frame(mask.decode(), self.size), cover)
             self._masks[index] = guess if guess.pixels.size else None
+
+
+def _reach(left: float, top: float, right: float, bottom: float) -> list[float]:
+    """Where an object's mask may be. It is labelled apart from the box, and can stick out of it."""
+    x, y = 2 + 0.05 * (right - left), 2 + 0.05 * (bottom - top)
+    return [left - x, top - y, right + x, bottom + y]
+
+
+def _shared(a: Sequence[float], b: Sequence[int]) -> float:
+    if a[2] <= b[0] or b[2] <= a[0] or a[3] <= b[1] or b[3] <= a[1]:
+        return 0.0
+    return float((min(a[2], b[2]) - max(a[0], b[0])) * (min(a[3], b[3]) - max(a[1], b[1])))
