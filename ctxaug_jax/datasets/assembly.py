@@ -15,7 +15,7 @@ from ctxaug_jax.datasets.images import AbsentImage, StoredImage
 from ctxaug_jax.datasets.orientation import turn_points
 from ctxaug_jax.datasets.splits import find_split
 from ctxaug_jax.datasets.stored_masks import Polygons, turn_mask
-from ctxaug_jax.datasets.tree import base_name, stem_of
+from ctxaug_jax.datasets.tree import base_name, printable, stem_of
 from ctxaug_jax.errors import CtxaugError
 from ctxaug_jax.progress import track
 from ctxaug_jax.sample import FLAGS, ImageSource, Record
@@ -185,7 +185,7 @@ def _check_agreement(first: Record, again: Record, draft: Draft) -> None:
 
 def _warn(skipped: Sequence[Skipped]) -> None:
     for entry in skipped[:_NAMED_IN_A_WARNING]:
-        logger.warning("Skipped %s.", entry)
+        logger.warning("Skipped %s.", printable(str(entry)))
     if len(skipped) > _NAMED_IN_A_WARNING:
         more = len(skipped) - _NAMED_IN_A_WARNING
         logger.warning("Skipped %d more. `ctxaug inspect` lists them all.", more)

@@ -25,6 +25,7 @@ from ctxaug_jax.datasets.images import ImageFile
 from ctxaug_jax.datasets.splits import role
 from ctxaug_jax.datasets.stored_masks import RunLengths
 from ctxaug_jax.datasets.tree import Tree, folder_of, read_json, split_of_folder, stem_of
+from ctxaug_jax.datasets.writer import safe_name
 from ctxaug_jax.errors import CtxaugError
 
 Json = dict[str, Any]
@@ -170,7 +171,7 @@ def _read_images(
                 f"{name!r}."
             )
         named[key] = name
-        splits, source = image.get("splits"), image.get("source")
+        source = image.get("source")
         listing.drafts.append(
             Draft(
                 name=found or name,
@@ -178,11 +179,7 @@ def _read_images(
                 open=partial(ImageFile, tree.root / found) if found else None,
                 objects=partial(_objects, entries.pop(key, []), labels, origin),
                 declared=declared_size(image.get("height"), image.get("width")),
-                splits=[*map(str, splits)]
-                if isinstance(splits, list)
-                else [split]
-                if split
-                else [],
+                splits=_splits(image.get("splits"), split),
                 image_id=image["id"] if isinstance(image.get("id"), str) else key,
                 source=source if isinstance(source, str) else None,
             )
@@ -192,6 +189,12 @@ def _read_images(
         for key, orphans in entries.items()
         for entry in orphans
     ]
+
+
+def _splits(stored: Any, of_file: str | None) -> list[str]:
+    """An image's splits. Our output stores them, but a file that was split again knows better."""
+    names = [str(name) for name in stored] if isinstance(stored, list) else []
+    return names if of_file is None or of_file in map(safe_name, names) else [of_file]
 
 
 def _objects(

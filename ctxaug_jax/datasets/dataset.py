@@ -12,6 +12,7 @@ import numpy as np
 
 from ctxaug_jax.datasets.images import ImageFile
 from ctxaug_jax.datasets.splits import (
+    UNLISTED,
     find_copies,
     find_split,
     held_out_names,
@@ -133,7 +134,7 @@ class Dataset:
         others = {name: self.split(name) for name in self.splits if name not in training}
         in_a_split = set().union(*self.splits.values())
         if rest := tuple(record.id for record in self.records if record.id not in in_a_split):
-            others["unlisted"] = self._only("unlisted", self.splits.get("unlisted", ()) + rest)
+            others[UNLISTED] = self._only(UNLISTED, self.splits.get(UNLISTED, ()) + rest)
         return others
 
     @cached_property

@@ -11,6 +11,7 @@ import numpy as np
 from ctxaug_jax.bitmaps import Mask
 from ctxaug_jax.datasets.dataset import Skipped
 from ctxaug_jax.datasets.stored_masks import Polygons
+from ctxaug_jax.datasets.tree import Tree, folder_of
 from ctxaug_jax.sample import ImageSource
 
 
@@ -39,7 +40,7 @@ class Draft:
     """One image's entry.
 
     Attributes:
-        name: The image's path under the data set's folder or, failing that, what the labels call it.
+        name: The image's path under the data set's folder or else what the labels call it.
         origin: The annotation file, for messages.
         open: Opens the image; `None` if it is missing.
         objects: Reads the objects, given the `(height, width)` of the frame that they are in.
@@ -68,6 +69,19 @@ class Listing:
     classes: Sequence[str]
     category_ids: Sequence[int] = ()
     skipped: list[Skipped] = field(default_factory=list)
+
+
+def unlabelled_images(tree: Tree, drafts: Sequence[Draft]) -> list[Skipped]:
+    """The images that lie among labelled ones. Nothing says whether they are empty or not done."""
+    if tree.is_one_file:
+        return []
+    labelled = {draft.name for draft in drafts}
+    folders = {folder_of(name) for name in labelled}
+    return [
+        Skipped(str(tree.root / image), "the image", "it has no annotation file")
+        for image in tree.images
+        if image not in labelled and folder_of(image) in folders
+    ]
 
 
 def number(value: Any) -> float:

@@ -34,6 +34,11 @@ class Header:
     encoding: str
     rgb: bool
 
+    @property
+    def portable(self) -> bool:
+        """Whether every program reads the bytes as the upright RGB image."""
+        return self.rgb and self.orientation == 1
+
 
 class StoredImage(ImageSource):
     """An image whose encoded bytes are at hand, so it can be copied without loss."""
@@ -51,8 +56,8 @@ class StoredImage(ImageSource):
         return turn_pixels(self._decode_stored(self.read_bytes()), self.header.orientation)
 
     def portable_bytes(self) -> bytes | None:
-        """The bytes, checked to be whole, if every program reads them as the upright RGB image."""
-        if not self.header.rgb or self.header.orientation != 1:
+        """The bytes, checked to be whole, if they are fit to be copied as they are."""
+        if not self.header.portable:
             return None
         content = self.read_bytes()
         if not (self.header.encoding == "JPEG" and content.endswith(_JPEG_END)):

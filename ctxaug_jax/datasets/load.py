@@ -8,11 +8,17 @@ from ctxaug_jax.datasets.coco import read_coco
 from ctxaug_jax.datasets.dataset import Dataset
 from ctxaug_jax.datasets.drafts import Draft, Listing
 from ctxaug_jax.datasets.images import ImageFile
+from ctxaug_jax.datasets.labelme import read_labelme
 from ctxaug_jax.datasets.tree import Tree
 from ctxaug_jax.datasets.voc import read_voc
+from ctxaug_jax.datasets.yolo import read_yolo
 from ctxaug_jax.errors import CtxaugError
 
-_READERS = (read_coco, read_voc)
+_READERS = (read_coco, read_voc, read_labelme, read_yolo)
+
+
+class NoAnnotationsError(CtxaugError):
+    """A folder holds no annotations of a known format, as opposed to broken ones."""
 
 
 def load_dataset(
@@ -30,7 +36,7 @@ def load_dataset(
     for read in _READERS:
         if (listing := read(tree)) is not None:
             return assemble(listing, path, split, need_images)
-    raise CtxaugError(f"Found no COCO, VOC, YOLO or LabelMe annotations in {path}.")
+    raise NoAnnotationsError(f"Found no COCO, VOC, YOLO or LabelMe annotations in {path}.")
 
 
 def load_images(path: str | Path) -> Dataset:

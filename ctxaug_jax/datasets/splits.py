@@ -9,6 +9,9 @@ from ctxaug_jax.datasets.images import StoredImage, fingerprint
 from ctxaug_jax.errors import CtxaugError
 from ctxaug_jax.sample import Record
 
+#: The name for images that are in no split, where others are.
+UNLISTED = "unlisted"
+
 _ROLES = {
     **dict.fromkeys(["train", "training"], "train"),
     **dict.fromkeys(["val", "valid", "validation", "validate", "minival", "dev", "eval"], "val"),
@@ -34,10 +37,10 @@ def is_plain(name: str) -> bool:
     return role(name) is not None and len(_words(name)) == 1
 
 
-def listed(names: Iterable[str]) -> str:
+def listed(names: Iterable[str], limit: int = 12) -> str:
     """Names for a message."""
     names = list(names)
-    return ", ".join(map(repr, names[:12])) + (", ..." if len(names) > 12 else "")
+    return ", ".join(map(repr, names[:limit])) + (", ..." if len(names) > limit else "")
 
 
 def find_split(wanted: str, names: Sequence[str]) -> str:
@@ -54,17 +57,18 @@ def find_split(wanted: str, names: Sequence[str]) -> str:
     return matches[0]
 
 
+def best_name(names: Sequence[str], wanted: str) -> str | None:
+    """The one split that has a role. `Segmentation/train` and `train_small` give way to `train`."""
+    ranks = {name: (name.count("/"), not is_plain(name)) for name in names if role(name) == wanted}
+    best = [name for name, rank in ranks.items() if rank == min(ranks.values())]
+    return best[0] if len(best) == 1 else None
+
+
 def training_name(names: Sequence[str]) -> str | None:
     """The split to learn from, or `None` if the names don't tell."""
     if len(names) == 1:
         return names[0]
-    # VOC's `Segmentation/train` gives way to its `train`, and `train_small` does too.
-    for wanted in ("train", "trainval"):
-        ranks = {n: (n.count("/"), not is_plain(n)) for n in names if role(n) == wanted}
-        if ranks:
-            best = [name for name, rank in ranks.items() if rank == min(ranks.values())]
-            return best[0] if len(best) == 1 else None
-    return None
+    return best_name(names, "train" if "train" in map(role, names) else "trainval")
 
 
 def held_out_names(training: str, splits: Mapping[str, AbstractSet[str]]) -> list[str]:

@@ -25,6 +25,11 @@ def fold(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold().replace("\\", "/")
 
 
+def printable(text: str) -> str:
+    """Text with its control characters escaped, so that a terminal shows it and doesn't obey it."""
+    return "".join(one if one.isprintable() else ascii(one)[1:-1] for one in text)
+
+
 def base_name(path: str) -> str:
     return path.replace("\\", "/").rpartition("/")[2]
 
@@ -83,6 +88,7 @@ class Tree:
 
     def __init__(self, root: Path, scope: str = "") -> None:
         self.root, self.scope = root, scope
+        self.is_one_file = (root / scope).is_file()
         self._by_suffix = defaultdict(list)
         for path in sorted(self._walk(str(root), "", ())):
             self._by_suffix[suffix_of(path)].append(path)
@@ -134,6 +140,21 @@ class Tree:
                 for name, path in zip(names, found, strict=True)
             ]
         return found
+
+    def find_partner(self, path: str, stated: str) -> tuple[str | None, str]:
+        """Find the one image that an annotation file is for. Return it, if found, and its name.
+
+        The name that the file states goes stale on renaming, so its own stem comes first.
+        """
+        same = stem_of(stated) == stem_of(path) and suffix_of(stated) in IMAGE_SUFFIXES
+        name, split = base_name(stated) if same else f"{stem_of(path)}.jpg", split_of_folder(path)
+        for wanted in (name, stated):
+            found = self.find_images([wanted], path, split)[0]
+            if found and _closeness(folder_of(found), path, split)[0] >= 0:
+                own = f"{path.removesuffix(base_name(path))}{stem_of(found)}{suffix_of(path)}"
+                if wanted == name or not (self.root / own).exists():
+                    return found, name
+        return None, name
 
     @cached_property
     def _by_stem(self) -> dict[str, list[str]]:
@@ -188,7 +209,7 @@ class Tree:
                 yield prefix + entry.name
 
 
-def _shared_start(a: Sequence[str], b: Sequence[str]) -> int:
+def shared_start(a: Sequence[str], b: Sequence[str]) -> int:
     pairs = zip(a, b, strict=False)
     return next((n for n, (x, y) in enumerate(pairs) if x != y), min(len(a), len(b)))
 
@@ -196,7 +217,7 @@ def _shared_start(a: Sequence[str], b: Sequence[str]) -> int:
 def _shared_end(name: str, path: str) -> int:
     """How many of their last parts two paths share, whatever the files' suffixes."""
     a, b = (fold(one).split("/")[-2::-1] for one in (name, path))
-    return 1 + _shared_start(a, b)
+    return 1 + shared_start(a, b)
 
 
 def _closeness(folder: str, near: str, split: str | None) -> tuple[int, ...]:
@@ -209,8 +230,8 @@ def _closeness(folder: str, near: str, split: str | None) -> tuple[int, ...]:
         fit = 2 if fold(split) in parts else 1 if role(split) in roles else -1
     return (
         fit,
-        _shared_start(parts, home),
-        _shared_start(parts[::-1], home[::-1]),
+        shared_start(parts, home),
+        shared_start(parts[::-1], home[::-1]),
         not _IMAGE_FOLDERS.isdisjoint(parts),
         -len(parts) if folder else 0,
     )

@@ -11,8 +11,16 @@ from xml.etree.ElementTree import Element, ParseError
 import numpy as np
 from defusedxml.ElementTree import fromstring
 
-from ctxaug_jax.datasets.dataset import Skipped
-from ctxaug_jax.datasets.drafts import Draft, Found, Listing, Unusable, declared_size, flag, number
+from ctxaug_jax.datasets.drafts import (
+    Draft,
+    Found,
+    Listing,
+    Unusable,
+    declared_size,
+    flag,
+    number,
+    unlabelled_images,
+)
 from ctxaug_jax.datasets.images import ImageFile
 from ctxaug_jax.datasets.instance_maps import InstanceMask, read_instance_map
 from ctxaug_jax.datasets.tree import (
@@ -29,8 +37,6 @@ from ctxaug_jax.errors import CtxaugError
 #: VOC has no list of classes, so output gets one, as COCO's `categories`.
 CATEGORIES = "categories.json"
 CORNERS = ("xmin", "ymin", "xmax", "ymax")
-#: The tag of each of `sample.FLAGS`.
-FLAG_TAGS = ("difficult", "iscrowd", "truncated", "pasted")
 
 
 class _Object(NamedTuple):
@@ -42,7 +48,6 @@ class _Object(NamedTuple):
 
 def read_voc(tree: Tree) -> Listing | None:
     """Read every VOC annotation in scope."""
-    listing = Listing(format="voc", drafts=[], classes=[])
     instance_maps = {fold(path): path for path in tree.files(".png")}
     labels: dict[str, int] = {}  # filled once every name is known
     names: set[str] = set()
@@ -54,7 +59,7 @@ def read_voc(tree: Tree) -> Listing | None:
         names.update(entry.name for entry in objects if entry.name)
         home, key = _place(path)
         png = instance_maps.get(fold(f"{home}SegmentationObject/{key}.png"))
-        image, name = _find_image(tree, path, _text(document, "filename"))
+        image, name = tree.find_partner(path, _text(document, "filename"))
         drafts[path] = Draft(
             name=image or name,
             origin=tree.root / path,
@@ -67,7 +72,8 @@ def read_voc(tree: Tree) -> Listing | None:
         )
     if not drafts:
         return None
-    listing.drafts = list(drafts.values())
+    listing = Listing(format="voc", drafts=list(drafts.values()), classes=[])
+    listing.skipped = unlabelled_images(tree, listing.drafts)
     _set_classes(tree, names, listing)
     labels.update((name, label) for label, name in enumerate(listing.classes))
     _set_splits(tree, drafts, listing)
@@ -92,10 +98,13 @@ def _text(element: Element, path: str) -> str:
 
 def _object(element: Element) -> _Object:
     box = element.find("bndbox")
+    crowd = flag(element.findtext("iscrowd"))
+    # Our output marks a crowd as difficult too, for other readers, and says so.
+    difficult = flag(element.findtext("difficult")) and not element.findall("difficult[@crowd]")
     return _Object(
         _text(element, "name"),
         [] if box is None else [number(box.findtext(corner)) for corner in CORNERS],
-        [flag(element.findtext(tag)) for tag in FLAG_TAGS],
+        [difficult, crowd, flag(element.findtext("truncated")), flag(element.findtext("pasted"))],
         flag(element.findtext("estimated_mask")),
     )
 
@@ -104,16 +113,6 @@ def _place(path: str) -> tuple[str, str]:
     """The folder that holds `Annotations`, ending in a slash, and the name that lists use."""
     match = re.fullmatch(r"(.*/|)annotations/(.*)\.xml", path, re.IGNORECASE | re.DOTALL)
     return (match[1], match[2]) if match else (path.removesuffix(base_name(path)), stem_of(path))
-
-
-def _find_image(tree: Tree, path: str, stated: str) -> tuple[str | None, str]:
-    """The image's path if there is one, and its name. `<filename>` is often stale, so comes last."""
-    fresh = stem_of(stated) == stem_of(path)
-    name = base_name(stated) if fresh else f"{stem_of(path)}.jpg"
-    for wanted in filter(None, (name, stated)):
-        if found := tree.find_images([wanted], path, split_of_folder(path))[0]:
-            return found, name
-    return None, name
 
 
 def _objects(
@@ -170,7 +169,7 @@ def _read_lists(tree: Tree) -> Iterator[tuple[str, str, str, list[str]]]:
         split = name.rpartition("_")[2]
         lines = [line.strip() for line in read_text(tree.root / path).splitlines() if line.strip()]
         marked = [re.fullmatch(r"(.*\S)\s+(-1|0|1)", line) for line in lines]
-        if split == name or not all(marked):
+        if split == name or not all(marked) or any(map(tree.images_named, lines[:1])):
             yield path, home, name, lines
         elif (home, split) not in whole:
             yield path, home, split, [line[1] for line in marked if line]
@@ -191,14 +190,8 @@ def _set_splits(tree: Tree, drafts: Mapping[str, Draft], listing: Listing) -> No
             keys = (line, fold(line), stem_of(line), fold(stem_of(line)))
             if found := next((by_key[home, key] for key in keys if (home, key) in by_key), None):
                 members[str(found.origin)].add(split)
-            elif not tree.scope.lower().endswith(".xml"):
-                listing.skipped.append(_unlabelled(tree, path, line))
+            elif not tree.is_one_file and not tree.images_named(line):
+                raise CtxaugError(f"The image {line!r} is missing. {tree.root / path} lists it.")
     for path, draft in drafts.items():
         folder = None if members else split_of_folder(path)
         draft.splits = [folder] if folder else sorted(members.get(str(draft.origin), ()))
-
-
-def _unlabelled(tree: Tree, path: str, line: str) -> Skipped:
-    if not tree.images_named(line):
-        raise CtxaugError(f"The image {line!r} is missing. {tree.root / path} lists it.")
-    return Skipped(str(tree.root / path), repr(line), "the image has no XML file")

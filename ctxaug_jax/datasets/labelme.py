@@ -1,0 +1,150 @@
+"""Reading LabelMe: a JSON file of shapes for each image, which may also hold the image."""
+
+import base64
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import cv2
+import numpy as np
+
+from ctxaug_jax.bitmaps import Bitmap, Mask
+from ctxaug_jax.datasets.drafts import (
+    Draft,
+    Found,
+    Listing,
+    Unusable,
+    declared_size,
+    polygons,
+    unlabelled_images,
+)
+from ctxaug_jax.datasets.images import EncodedImage, ImageFile
+from ctxaug_jax.datasets.tree import Tree, base_name, read_json, split_of_folder
+from ctxaug_jax.errors import CtxaugError
+
+# The kinds of shape that enclose an area, with the fewest points that each needs.
+_AREAS = {
+    "rectangle": 2,
+    "circle": 2,
+    "mask": 2,
+    "polygon": 3,
+    "oriented_rectangle": 3,
+    "rotation": 3,
+}
+_NOT_OBJECTS = ("", "__ignore__", "_background_")
+_ANGLES = np.linspace(0, 2 * np.pi, 64, endpoint=False)
+
+
+class _Shape(NamedTuple):
+    name: str
+    kind: str
+    points: np.ndarray
+    group: str | None
+    png: Any
+
+    @property
+    def usable(self) -> bool:
+        enough = len(self.points) >= _AREAS.get(self.kind, np.inf)
+        return enough and self.name not in _NOT_OBJECTS and bool((abs(self.points) < 1e9).all())
+
+
+def read_labelme(tree: Tree) -> Listing | None:
+    """Read every LabelMe file in scope."""
+    labels: dict[str, int] = {}  # filled once every name is known
+    names: set[str] = set()
+    drafts = []
+    for path in tree.annotations(".json"):
+        if not (tree.images_named(path) or tree.mentions(path, rb'"(shapes|imageData)"\s*:')):
+            continue
+        origin = tree.root / path
+        document = read_json(origin)
+        if not isinstance(document, dict) or not isinstance(document.get("shapes"), list):
+            continue
+        shapes = [_shape(entry) for entry in document["shapes"]]
+        names.update(shape.name for shape in shapes if shape.usable)
+        image, name = tree.find_partner(path, str(document.get("imagePath") or ""))
+        draft = Draft(
+            name=image or name,
+            origin=origin,
+            open=partial(ImageFile, tree.root / image) if image else None,
+            objects=partial(_objects, shapes, labels, origin),
+            declared=declared_size(document.get("imageHeight"), document.get("imageWidth")),
+            splits=list(filter(None, [split_of_folder(path)])),
+        )
+        if image is None and document.get("imageData"):
+            draft.name = f"{path[:-5]}.jpg"
+            content = _from_base64(document["imageData"], origin)
+            draft.open = partial(EncodedImage, content, base_name(draft.name))
+        drafts.append(draft)
+    if not drafts:
+        return None
+    labels.update((name, label) for label, name in enumerate(sorted(names)))
+    skipped = unlabelled_images(tree, drafts)
+    return Listing(format="labelme", drafts=drafts, classes=list(labels), skipped=skipped)
+
+
+def _from_base64(text: Any, origin: Path) -> bytes:
+    try:
+        return base64.b64decode(text.rpartition(",")[2])
+    except (AttributeError, ValueError) as error:
+        raise CtxaugError(f"{origin}: an embedded image is corrupt.") from error
+
+
+def _shape(entry: Any) -> _Shape:
+    entry = entry if isinstance(entry, dict) else {}
+    try:
+        points = np.array(entry.get("points"), float).reshape(-1, 2)
+    except (TypeError, ValueError, OverflowError):
+        points = np.zeros((0, 2))
+    name, group = entry.get("label"), entry.get("group_id")
+    return _Shape(
+        name="" if name is None else str(name).strip(),
+        kind=str(entry.get("shape_type") or "polygon").lower(),
+        points=points,
+        group=None if group is None else str(group),
+        png=entry.get("mask"),
+    )
+
+
+def _objects(
+    shapes: Sequence[_Shape], labels: Mapping[str, int], origin: Path, frame: tuple[int, int]
+) -> Iterator[Found | Unusable]:
+    groups: dict[tuple[str, str | int], list[_Shape]] = {}
+    for index, shape in enumerate(shapes):
+        if shape.usable:
+            key = (shape.name, index if shape.group is None else shape.group)
+            groups.setdefault(key, []).append(shape)
+        else:
+            yield Unusable(f"the {shape.kind!r} shape {shape.name!r}", "it outlines no object")
+    for (name, _), parts in groups.items():
+        corners = [part.points for part in parts if part.kind == "rectangle"]
+        box = None
+        if corners:
+            box = (*np.vstack(corners).min(0).tolist(), *np.vstack(corners).max(0).tolist())
+        yield Found(labels[name], box, _mask(parts, origin, frame))
+
+
+def _mask(parts: Sequence[_Shape], origin: Path, frame: tuple[int, int]) -> Mask | None:
+    rings = [_ring(part) for part in parts if part.kind not in ("rectangle", "mask")]
+    drawn = polygons(rings, frame)
+    painted = [part for part in parts if part.kind == "mask"]
+    if not painted:
+        return drawn
+    pixels = drawn.decode().to_array() if drawn else np.zeros(frame, bool)
+    for part in painted:
+        png = np.frombuffer(_from_base64(part.png, origin), np.uint8)
+        window = cv2.imdecode(png, cv2.IMREAD_GRAYSCALE) if png.size else None
+        if window is None:
+            raise CtxaugError(f"{origin}: the mask of {part.name!r} is corrupt.")
+        points = np.argwhere(window) + part.points.min(0)[::-1].astype(int)
+        pixels[tuple(points[((points >= 0) & (points < frame)).all(1)].T)] = True
+    return Bitmap.from_array(pixels)
+
+
+def _ring(shape: _Shape) -> np.ndarray:
+    if shape.kind != "circle":
+        return shape.points
+    centre, rim = shape.points[:2]
+    unit = np.stack([np.cos(_ANGLES), np.sin(_ANGLES)], 1)
+    return (centre + np.linalg.norm(rim - centre) * unit).round(3)

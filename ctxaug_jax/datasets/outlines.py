@@ -1,0 +1,73 @@
+"""A mask as the one ring that YOLO allows, whose extent is also the object's box.
+
+Parts and holes are joined by bridges that go out and back along one line, and so enclose nothing.
+"""
+
+import cv2
+import numpy as np
+from jaxtyping import Float
+
+from ctxaug_jax.bitmaps import Bitmap, Mask
+from ctxaug_jax.datasets.stored_masks import Polygons
+
+Ring = Float[np.ndarray, "_points 2"]
+
+# A ring that falls short of its box by less than this many pixels is left alone.
+_SLACK = 0.1
+# Bridges are chosen among this many points of each ring, which bounds the search.
+_BRIDGE_ENDS = 200
+
+
+def outline(mask: Mask, box: Float[np.ndarray, "4"]) -> Ring | None:
+    """The ring, or `None` if the mask has no pixels."""
+    if isinstance(mask, Polygons) and len(mask.rings) == 1:
+        rings = list(mask.rings)
+    else:
+        rings = _trace(mask.decode())
+    if not rings:
+        return None
+    ring = rings[0]
+    for other in rings[1:]:
+        ring = _bridge(ring, other)
+    # YOLO takes the box from the ring, so cut the ring to the box and reach to any side it misses.
+    ring = ring.clip(box[:2], box[2:])
+    for side, edge in enumerate(box.tolist()):
+        gaps = np.abs(ring[:, side % 2] - edge)
+        if gaps.min() > _SLACK:
+            tip = ring[[gaps.argmin()]]
+            tip[0, side % 2] = edge
+            ring = _splice(ring, int(gaps.argmin()), tip)
+    return ring
+
+
+def box_outline(box: Float[np.ndarray, "4"]) -> Ring:
+    """A box as a ring. Each corner comes twice, which tells it from a rectangular mask."""
+    return box[[0, 1, 2, 1, 2, 3, 0, 3]].reshape(4, 2).repeat(2, axis=0)
+
+
+def is_box_outline(ring: Ring) -> bool:
+    return len(ring) == 8 and np.array_equal(ring, box_outline(ring[[0, 4]].ravel()))
+
+
+def _trace(bitmap: Bitmap) -> list[Ring]:
+    """The edges of every part and hole, along the pixels' sides, longest first."""
+    if not bitmap.pixels.size:
+        return []
+    # OpenCV follows the centres of pixels. At twice the size, each centre is next to one corner.
+    doubled = bitmap.pixels.repeat(2, axis=0).repeat(2, axis=1).view(np.uint8)
+    contours, _ = cv2.findContours(doubled, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
+    rings = [(contour[:, 0] + 1) // 2 + (float(bitmap.left), bitmap.top) for contour in contours]
+    rings = [ring[(ring != np.roll(ring, 1, axis=0)).any(1)] for ring in rings]
+    return sorted(rings, key=len, reverse=True)
+
+
+def _bridge(ring: Ring, other: Ring) -> Ring:
+    step, other_step = len(ring) // _BRIDGE_ENDS + 1, len(other) // _BRIDGE_ENDS + 1
+    distances = np.square(ring[::step, None] - other[None, ::other_step]).sum(2)
+    here, there = divmod(int(distances.argmin()), distances.shape[1])
+    loop = np.roll(other, -there * other_step, axis=0)
+    return _splice(ring, here * step, np.concatenate([loop, loop[:1]]))
+
+
+def _splice(ring: Ring, index: int, detour: Ring) -> Ring:
+    return np.concatenate([ring[: index + 1], detour, ring[index:]])

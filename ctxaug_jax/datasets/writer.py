@@ -1,0 +1,116 @@
+"""What every format's writer shares: safe, distinct names, and copying or encoding images."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from ctxaug_jax.datasets.dataset import Dataset
+from ctxaug_jax.datasets.images import ENCODINGS, StoredImage, encode_pixels
+from ctxaug_jax.datasets.tree import base_name, fold, stem_of, suffix_of
+from ctxaug_jax.parallel import thread_map
+from ctxaug_jax.sample import ImageSource, Record
+
+# Separators, what Windows forbids, control characters, and bytes that are not text.
+_UNSAFE = re.compile(r'[/\\:*?"<>|\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]')
+_MAX_NAME_BYTES = 230
+
+
+def safe_name(name: str) -> str:
+    """A name that is one visible part of a path, and one line of a list."""
+    name = re.sub(r"^\.|\.$", "_", _UNSAFE.sub("_", name).strip())
+    return name.encode()[:_MAX_NAME_BYTES].decode(errors="ignore") or "_"
+
+
+class Names:
+    """Hands out safe names that differ even where the file system ignores case."""
+
+    def __init__(self) -> None:
+        self._uses: dict[str, int] = {}
+
+    def take(self, wanted: str) -> str:
+        name = wanted = safe_name(wanted)
+        while fold(name) in self._uses:
+            self._uses[fold(wanted)] += 1
+            name = f"{wanted}_{self._uses[fold(wanted)]}"
+        self._uses[fold(name)] = 1
+        return name
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A record on its way out, with its image's file name and the splits known to hold it."""
+
+    record: Record
+    stem: str
+    suffix: str
+    splits: Sequence[str]
+
+    @property
+    def name(self) -> str:
+        return self.stem + self.suffix
+
+
+class Writer(ABC):
+    """Writes one folder in one format.
+
+    Attributes:
+        folder: Where to write.
+        like: The data set that gives the classes and the ids.
+        members: The stems of each split's images.
+    """
+
+    def __init__(self, folder: Path, like: Dataset) -> None:
+        self.folder, self.like = folder, like
+        self.members: dict[str, list[str]] = {}
+
+    def write(self, records: Iterable[tuple[Record, Sequence[str]]]) -> None:
+        """Write records, each with its splits. One that comes again only joins more splits."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self.finish(thread_map(self.write_entry, self._entries(records)))
+
+    @abstractmethod
+    def write_entry(self, entry: Entry) -> Any:
+        """Write one image and its own files. This runs on many threads at once."""
+
+    @abstractmethod
+    def finish(self, results: Iterator[Any]) -> None:
+        """Take what `write_entry` returns, in order, and write the files that all images share."""
+
+    def put(self, path: str, content: bytes | str) -> None:
+        target = self.folder / path
+        target.parent.mkdir(parents=True, exist_ok=True)
+        target.write_bytes(content.encode() if isinstance(content, str) else content)
+
+    def put_image(self, folder: str, entry: Entry) -> None:
+        """Copy the image, or encode it again if some programs would not see it upright and RGB."""
+        file = entry.record.file
+        content = file.portable_bytes() if isinstance(file, StoredImage) else None
+        if content is None:
+            content = encode_pixels(file.decode(), entry.name).content
+        self.put(f"{folder}/{entry.name}", content)
+
+    def _entries(self, records: Iterable[tuple[Record, Sequence[str]]]) -> Iterator[Entry]:
+        names = Names()
+        # Weak, so that the images of a stream are not kept in memory.
+        written: WeakKeyDictionary[ImageSource, dict[str, str]] = WeakKeyDictionary()
+        for record, splits in records:
+            stems = written.setdefault(record.file, {})
+            if is_new := record.id not in stems:
+                stems[record.id] = names.take(stem_of(record.file.name))
+            for split in splits:
+                self.members.setdefault(split, []).append(stems[record.id])
+            if is_new:
+                yield Entry(record, stems[record.id], _suffix(record.file), splits)
+
+
+def _suffix(file: ImageSource) -> str:
+    """The image's own suffix if that is true of what will be written, or else the usual one."""
+    encoding = "PNG"
+    if isinstance(file, StoredImage) and (file.header.portable or file.header.encoding == "JPEG"):
+        encoding = file.header.encoding
+    usual, own = ENCODINGS[encoding], suffix_of(file.name)
+    return base_name(file.name)[-len(own) :] if own.replace("jpeg", "jpg") == usual else usual

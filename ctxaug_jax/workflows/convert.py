@@ -1,0 +1,27 @@
+"""Converting a data set to another format, with masks estimated from boxes on request."""
+
+from pathlib import Path
+
+from ctxaug_jax.datasets.dataset import Dataset
+from ctxaug_jax.datasets.load import load_dataset
+from ctxaug_jax.datasets.write import save_dataset
+from ctxaug_jax.masks.estimate import Method, fill_masks
+from ctxaug_jax.output import check_output
+
+
+def convert(
+    data: str | Path,
+    out: str | Path,
+    format: str | None = None,
+    split: str | None = None,
+    masks: Method | None = None,
+    mask_weights: str | None = None,
+) -> Dataset:
+    """Write `data` to `out`, and return what was written."""
+    check_output(out, [data])
+    dataset = load_dataset(data, split)
+    if masks is not None:
+        check_output(out, dataset.inputs)
+        dataset = fill_masks(dataset, masks, mask_weights)
+    save_dataset(dataset, out, format)
+    return dataset
