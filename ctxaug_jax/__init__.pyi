@@ -3,6 +3,7 @@ from .bitmaps import Bitmap as Bitmap
 from .datasets.dataset import Dataset as Dataset
 from .datasets.load import load_dataset as load_dataset
 from .datasets.load import load_images as load_images
+from .datasets.write import save_dataset as save_dataset
 from .errors import CtxaugError as CtxaugError
 from .masks.estimate import fill_masks as fill_masks
 from .paste.copy_paste import CopyPaste as CopyPaste
