@@ -38,12 +38,10 @@ class Layer:
     behind: Bool[np.ndarray, "rows columns"] | None = None
 
 
-def make_layer(cutout: Rgba, box: PixelBox, mirrored: bool, frame: tuple[int, int]) -> Layer:
+def make_layer(cutout: Rgba, box: PixelBox, frame: tuple[int, int]) -> Layer:
     """Resize a cut-out to a box inside an image of the size `frame`."""
     left, top, right, bottom = box
     pixels = cv2.resize(cutout, (right - left, bottom - top))
-    if mirrored:
-        pixels = cv2.flip(pixels, 1)
     margins = [min(room, MARGIN) for room in (top, frame[0] - bottom, left, frame[1] - right)]
     above, below, before, after = margins
     colour, alpha = cv2.cvtColor(pixels, cv2.COLOR_RGBA2RGB), cv2.extractChannel(pixels, 3)

@@ -35,7 +35,7 @@ def collect(data: Dataset, settings: PasteSettings, files: Mapping[str, list[Pat
     """A bank of the classes to be pasted: from `files`, by class name, or else from the data."""
     labels = np.flatnonzero(settings.weights(data.classes)).tolist()
     if files is None:
-        cut = partial(cut_out, labels=labels, min_size=settings.min_size)
+        cut = partial(cut_out, labels=labels, min_size=settings.smallest)
         images = track(thread_map(cut, data.records), "Cutting out objects", len(data))
         bank = Bank.build(chain.from_iterable(images))
     else:

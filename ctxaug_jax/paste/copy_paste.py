@@ -10,10 +10,12 @@ from ctxaug_jax.errors import CtxaugError
 from ctxaug_jax.paste.bank import Bank
 from ctxaug_jax.paste.blending import blend_into, make_layer, motion_blur
 from ctxaug_jax.paste.collecting import collect, with_classes
+from ctxaug_jax.paste.context_placer import ContextPlacer
 from ctxaug_jax.paste.cutouts import find_cutouts
 from ctxaug_jax.paste.placements import Placements
-from ctxaug_jax.paste.placers import ContextPlacer, Placer, RandomPlacer
+from ctxaug_jax.paste.placer import Placer
 from ctxaug_jax.paste.plan import Paste, Plan, Refusal
+from ctxaug_jax.paste.random_placer import RandomPlacer
 from ctxaug_jax.paste.scoring import ContextModel, score_placements
 from ctxaug_jax.paste.settings import DEFAULTS, PasteSettings
 from ctxaug_jax.paste.stage import Stage
@@ -72,6 +74,7 @@ class CopyPaste:
             raise CtxaugError("There are no images to paste into.")
         files = None if cutouts is None else find_cutouts(Path(cutouts), data.classes)
         data = with_classes(data, files or ())
+        settings = settings.suited_to(data)
         bank = collect(data, settings, files)
         paste = cls(data.classes, settings, bank, None, RandomPlacer(bank, settings, data))
         if context is not None:
@@ -131,7 +134,7 @@ class CopyPaste:
         *_, label, cut, estimated = self.bank.entries[paste.cutout].item()
         left, top, right, bottom = paste.box
         pixels = self.bank.pixels(paste.cutout, (bottom - top, right - left))
-        layer = make_layer(pixels, paste.box, paste.mirrored, stage.size)
+        layer = make_layer(pixels, paste.box, stage.size)
         return stage.add(layer, label, cut != Cut.NONE, estimated)
 
 

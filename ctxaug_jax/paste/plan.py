@@ -24,13 +24,11 @@ class Paste:
     Attributes:
         cutout: Its index in the bank.
         box: Where the whole cut-out goes, as `xyxy` in whole pixels.
-        mirrored: Whether it is flipped left to right.
         score: The context model's probability for the class in this place, if one was asked.
     """
 
     cutout: int
     box: PixelBox
-    mirrored: bool
     score: float | None = None
 
 

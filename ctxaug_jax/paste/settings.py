@@ -1,18 +1,22 @@
 """What is pasted, where, and how."""
 
-from dataclasses import field
+from dataclasses import field, replace
 from typing import Annotated, Literal
 
 import numpy as np
 from jaxtyping import Float
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
+from ctxaug_jax import boxes
+from ctxaug_jax.datasets.dataset import Dataset
 from ctxaug_jax.datasets.splits import listed
 from ctxaug_jax.errors import CtxaugError
 from ctxaug_jax.settings import settings
 
 Blend = Literal["none", "gaussian", "linear", "motion", "poisson"]
 Share = Annotated[float, Field(ge=0, le=1)]
+
+_MIN_SIZE, _LEAST_MIN_SIZE = 36, 8
 
 
 @settings
@@ -36,8 +40,9 @@ class PasteSettings:
     """The least and the most that a cut-out is rescaled by. Enlarging blurs it."""
     area: tuple[Share, Share] = (0.0, 0.4)
     """The least and the most of the image that a paste's box takes."""
-    min_size: PositiveInt = 28
-    """The smallest cut-out and the smallest paste: the side of a square of its area, in pixels."""
+    min_size: PositiveInt | None = None
+    """The smallest box that is cut out or pasted, as the side of a square of its area, in pixels.
+    By default 36, or less where the data's objects are that small."""
     max_hidden: Annotated[float, Field(ge=0, lt=1)] = 0.2
     """The most of any object, old or new, that pasting may hide."""
     min_fill: Share = 0.65
@@ -56,6 +61,18 @@ class PasteSettings:
             if low > high:
                 raise ValueError(f"{name}: the least, {low}, is over the most, {high}")
 
+    @property
+    def smallest(self) -> int:
+        return self.min_size or _MIN_SIZE
+
+    def suited_to(self, data: Dataset) -> "PasteSettings":
+        """These settings, with a default `min_size` that most of the data's objects reach."""
+        areas = np.concatenate([boxes.area(record.boxes) for record in data.records])
+        if self.min_size is not None or not len(areas):
+            return self
+        size = np.clip(0.8 * np.sqrt(np.median(areas)), _LEAST_MIN_SIZE, _MIN_SIZE)
+        return replace(self, min_size=int(size))
+
     def weights(self, classes: tuple[str, ...]) -> Float[np.ndarray, " classes"]:
         """Each class's relative chance of being pasted."""
         if unknown := sorted({*self.classes, *self.class_weights} - set(classes)):
@@ -68,7 +85,7 @@ class PasteSettings:
     def pixel_areas(self, size: tuple[int, int]) -> tuple[float, float]:
         """The least and the most area of a paste's box in an image of `(height, width)`."""
         least, most = (share * size[0] * size[1] for share in self.area)
-        return max(least, float(self.min_size**2)), most
+        return max(least, float(self.smallest**2)), most
 
 
 DEFAULTS = PasteSettings()

@@ -4,6 +4,7 @@ An object that was partly hidden or out of frame looks broken anywhere else. Few
 that, so it is read from the masks.
 """
 
+import math
 from enum import IntEnum, StrEnum
 
 import cv2
@@ -17,8 +18,10 @@ from ctxaug_jax.sample import Annotation
 
 # Masks stop short of what they touch: VOC leaves a void rim, and polygons are coarse.
 _GAP = 0.012  # of the image's longer side
-_MIN_CUT = 0.12  # of the object's side; less is an object that grazes the edge
-_MAX_BOTTOM_CUT, _MAX_SIDE_CUT = 0.7, 0.45
+_MIN_CUT = 0.08  # of the object's side; less is an object that grazes the edge
+_MAX_BOTTOM_CUT, _MAX_SIDE_CUT = 0.7, 0.35
+# What is left of a cut object must be large and solid to be more than a scrap.
+_MIN_CUT_SHARE, _MIN_CUT_FILL = 0.03, 0.3  # of the image, and of its own box
 _MAX_CONTACT = 0.08  # of the outline
 _MIN_MAIN_PIECE = 0.97
 
@@ -59,9 +62,12 @@ def _vet_one(
         return Flaw.SMALL
     if mask is None or not mask.pixels.size:
         return Flaw.NO_MASK
+    if mask.area < 0.6 * min_size**2:
+        return Flaw.SMALL
     gap = max(round(_GAP * max(mask.frame)), 2)
     cut = _find_cut(mask, gap)
-    if cut is None:
+    least = max(_MIN_CUT_SHARE * math.prod(mask.frame), _MIN_CUT_FILL * mask.pixels.size)
+    if cut is None or (cut != Cut.NONE and mask.area < least):
         return Flaw.SCRAP
     # The flag also marks objects that something unlabelled stands in front of.
     if objects.truncated[index] and cut == Cut.NONE:
@@ -82,12 +88,12 @@ def _find_cut(mask: Bitmap, gap: int) -> Cut | None:
     def contact(distance: float, strip: Bool[np.ndarray, "depth length"]) -> float:
         return float(strip.any(0).mean()) if distance <= gap else 0.0
 
-    if contact(top, pixels[:2]) >= _MIN_CUT:
+    if contact(top, pixels[:3]) >= _MIN_CUT:
         return None
     contacts = {
-        Cut.LEFT: contact(left, pixels.T[:2]),
-        Cut.RIGHT: contact(width - right, pixels.T[-2:]),
-        Cut.BOTTOM: contact(height - bottom, pixels[-2:]),
+        Cut.LEFT: contact(left, pixels.T[:3]),
+        Cut.RIGHT: contact(width - right, pixels.T[-3:]),
+        Cut.BOTTOM: contact(height - bottom, pixels[-3:]),
     }
     cuts = [side for side, share in contacts.items() if share >= _MIN_CUT]
     if not cuts:

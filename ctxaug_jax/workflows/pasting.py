@@ -11,6 +11,7 @@ from typing import Literal
 import numpy as np
 
 from ctxaug_jax.datasets.dataset import Dataset
+from ctxaug_jax.masks.estimate import fill_masks
 from ctxaug_jax.paste.copy_paste import CopyPaste
 from ctxaug_jax.paste.placements import Placements
 from ctxaug_jax.paste.scoring import ContextModel, score_placements
@@ -32,6 +33,8 @@ class PastingSettings:
     """A placement table that `augment` wrote for these images, to use in place of a model."""
     masks: Literal["auto", "sam", "none"] = "auto"
     """How to estimate masks for objects that have only a box, so that they can be cut out."""
+    mask_weights: str | None = None
+    """The model for that: a Hugging Face name or a local copy. The default suits the method."""
     cutouts: Path | None = None
     """A folder of CLASS/NAME.png with transparency, to paste instead of the data's objects."""
     paste: PasteSettings = field(default_factory=PasteSettings)
@@ -58,7 +61,7 @@ def make_copy_paste(data: Dataset, options: PastingSettings, seed: int) -> CopyP
     model = _load_model(options.context) if options.context else None
     masked = data
     if options.masks != "none" and not options.cutouts:
-        masked = _fill_masks(data, options.masks)
+        masked = fill_masks(data, options.masks, options.mask_weights)
     paste = CopyPaste.fit(masked, model, options.paste, table, seed, options.cutouts)
     if options.placement == "random" or paste.placements is not None:
         return paste
@@ -70,15 +73,7 @@ def make_copy_paste(data: Dataset, options: PastingSettings, seed: int) -> CopyP
         )
         return paste
     model = _fit_model(data, options, seed)
-    return paste.with_placements(score_placements(data, model, options.paste, seed))
-
-
-def _fill_masks(data: Dataset, method: Literal["auto", "sam"]) -> Dataset:
-    if all(mask for record in data.records for mask in record.masks):
-        return data
-    from ctxaug_jax.masks.estimate import fill_masks
-
-    return fill_masks(data, method)
+    return paste.with_placements(score_placements(data, model, paste.settings, seed))
 
 
 def _load_model(folder: Path) -> ContextModel:

@@ -1,0 +1,124 @@
+"""Proposing pastes from the placement table."""
+
+import logging
+from collections.abc import Iterator
+
+import numpy as np
+from jaxtyping import Float
+
+from ctxaug_jax.boxes import extent
+from ctxaug_jax.datasets.splits import listed
+from ctxaug_jax.errors import CtxaugError
+from ctxaug_jax.paste.bank import Bank
+from ctxaug_jax.paste.placements import Placements
+from ctxaug_jax.paste.placer import Placer, position
+from ctxaug_jax.paste.plan import Paste, Refusal
+from ctxaug_jax.paste.settings import PasteSettings
+from ctxaug_jax.paste.stage import Stage
+from ctxaug_jax.paste.vetting import Cut
+
+logger = logging.getLogger(__name__)
+
+
+class ContextPlacer(Placer):
+    """Places from the table, by their rank within their class, each with a cut-out that fits.
+
+    Ranks make classes comparable: a model is never as sure of a rare class as of a common one.
+    """
+
+    # A truncated cut-out is moved to the image's edge by up to this share of its box.
+    _SNAP = 0.25
+    # The most cut-outs compared with one box, so that a large bank is no slower.
+    _COMPARED = 256
+
+    def __init__(
+        self, bank: Bank, settings: PasteSettings, classes: tuple[str, ...], table: Placements
+    ) -> None:
+        super().__init__(bank, settings)
+        if unknown := [name for name in table.classes if name not in classes]:
+            raise CtxaugError(
+                f"The placements are for other classes: the data has no {listed(unknown)}."
+            )
+        stocked = [classes[label] for label in self._members]
+        if unplaced := [name for name in stocked if name not in table.classes]:
+            message = f"The context model doesn't know {listed(unplaced)}"
+            if unplaced == stocked:
+                raise CtxaugError(f"{message}, and there is nothing else to paste.")
+            logger.warning("%s, so none is pasted. Random placement needs no model.", message)
+        weights = settings.weights(classes)
+        self._table = table
+        self._labels = [classes.index(name) for name in table.classes]
+        pasted = [weights[label] if label in self._members else 0 for label in self._labels]
+        self._priorities = _priorities(table, np.array(pasted, float), settings)
+
+    def propose(
+        self, image_id: str, stage: Stage, rng: np.random.Generator
+    ) -> Iterator[Paste | Refusal]:
+        table = self._table
+        rows = table.rows(image_id)
+        priorities = self._priorities[rows]
+        count = min(np.count_nonzero(priorities > -np.inf), self._attempts)
+        if not count:
+            yield Refusal.NO_PLACE
+        # Sorting by Gumbel noise draws without replacement, in proportion to exp(priority).
+        order = rows.start + np.argsort(-priorities - rng.gumbel(size=len(priorities)))[:count]
+        height, width = table.sizes[table.position(image_id)].tolist()
+        for row in order.tolist():
+            yield self._match(row, (height, width), stage.size, rng)
+
+    def _match(
+        self, row: int, size: tuple[int, int], frame: tuple[int, int], rng: np.random.Generator
+    ) -> Paste | Refusal:
+        """Draw a cut-out that fits inside a row's box and fills it, and stand it on the box's base.
+
+        Matching is done at the `size` that was scored, so in a sample that has since been resized
+        to `frame`, the paste is stretched like everything else.
+        """
+        table = self._table
+        label = self._labels[table.labels[row]]
+        box = table.boxes[row] * extent(size)
+        settings, members = self._settings, self._members[label]
+        if len(members) > self._COMPARED:
+            members = members[rng.integers(len(members), size=self._COMPARED)]
+        entries = self._entries[members]
+        left, top, right, bottom = box.tolist()
+        width, height = right - left, bottom - top
+        scales = np.minimum(width / entries["width"], height / entries["height"])
+        scales = np.minimum(scales, settings.scale[1])
+        areas = scales**2 * entries["width"] * entries["height"]
+        least, most = settings.pixel_areas(size)
+        gaps = {
+            Cut.NONE: 0,
+            Cut.LEFT: left / width,
+            Cut.RIGHT: (size[1] - right) / width,
+            Cut.BOTTOM: (size[0] - bottom) / height,
+        }
+        fits = np.array([gaps[cut] <= self._SNAP for cut in sorted(gaps)])[entries["cut"]]
+        fits &= (areas >= max(settings.min_fill * width * height, least)) & (areas <= most)
+        fits &= scales >= settings.scale[0]
+        # Large cut-outs suit every box and small ones only small boxes, so those go first there.
+        chances = np.cumsum(fits * np.minimum(scales, 1))
+        if not chances[-1]:
+            return Refusal.NO_FIT
+        pick = chances.searchsorted(rng.random() * chances[-1], side="right")
+        _, rows, columns, _, cut, _ = entries[pick].item()
+        down, across, scale = frame[0] / size[0], frame[1] / size[1], float(scales[pick])
+        pasted = (max(round(rows * scale * down), 1), max(round(columns * scale * across), 1))
+        x, y = (left + right) / 2 * across - pasted[1] / 2, bottom * down - pasted[0]
+        placed = position(x, y, pasted, cut, frame)
+        return Paste(int(members[pick]), placed, float(table.scores[row]))
+
+
+def _priorities(
+    table: Placements, weights: Float[np.ndarray, " classes"], settings: PasteSettings
+) -> Float[np.ndarray, " rows"]:
+    """The logarithm of each row's chance. It falls with the number of better rows of its class."""
+    usable = np.flatnonzero((table.scores >= settings.min_score) & (weights[table.labels] > 0))
+    usable = usable[np.lexsort((-table.scores[usable], table.labels[usable]))]
+    labels = table.labels[usable]
+    priorities = np.full(len(table.scores), -np.inf, np.float32)
+    priorities[usable] = np.log(weights[labels])
+    if settings.top_share is not None and len(usable):
+        better = np.arange(len(labels)) - labels.searchsorted(labels)
+        priorities[usable] -= better / (settings.top_share * len(labels) / len(np.unique(labels)))
+    return priorities

@@ -1,0 +1,80 @@
+"""Proposing pastes at random: the baseline that context placement is compared with."""
+
+import bisect
+import math
+from collections.abc import Iterator
+
+import numpy as np
+from jaxtyping import Float
+
+from ctxaug_jax.boxes import area
+from ctxaug_jax.datasets.dataset import Dataset
+from ctxaug_jax.paste.bank import Bank
+from ctxaug_jax.paste.placer import Placer, position
+from ctxaug_jax.paste.plan import Paste, PixelBox, Refusal
+from ctxaug_jax.paste.settings import PasteSettings
+from ctxaug_jax.paste.stage import Stage
+from ctxaug_jax.sample import Record
+
+
+class RandomPlacer(Placer):
+    """Any cut-out, anywhere, at a size that objects of its class have in the data."""
+
+    _QUANTILES = np.linspace(0.02, 0.98, 49)
+    # Places compared for one proposal: the first that overlaps the least is taken.
+    _PLACES = 6
+
+    def __init__(self, bank: Bank, settings: PasteSettings, data: Dataset) -> None:
+        super().__init__(bank, settings)
+        weights = settings.weights(data.classes)
+        self._labels = list(self._members)
+        cumulative = np.cumsum(weights[self._labels])
+        self._cumulative = (cumulative / cumulative[-1]).tolist()
+        labels = np.concatenate([record.labels for record in data.records])
+        shares = np.concatenate([_usable_shares(record, settings) for record in data.records])
+        self._shares = {}
+        for label in self._labels:
+            seen = shares[(labels == label) & (shares > 0)]
+            # The user's own cut-outs may be of a class that the data lacks.
+            known = seen if len(seen) else np.geomspace(0.015, 0.16)
+            self._shares[label] = np.quantile(known, self._QUANTILES).tolist()
+
+    def propose(
+        self, image_id: str, stage: Stage, rng: np.random.Generator
+    ) -> Iterator[Paste | Refusal]:
+        height, width = stage.size
+        least, most = self._settings.pixel_areas(stage.size)
+        low, high = self._settings.scale
+        for _ in range(self._attempts):
+            which_class, which_cutout, which_size = rng.random(3).tolist()
+            label = self._labels[bisect.bisect(self._cumulative, which_class)]
+            members, shares = self._members[label], self._shares[label]
+            index = int(members[int(which_cutout * len(members))])
+            _, rows, columns, _, cut, _ = self._entries[index].item()
+            smallest = max(low, math.sqrt(least / (rows * columns)))
+            largest = min(high, math.sqrt(most / (rows * columns)), height / rows, width / columns)
+            if smallest > largest:
+                yield Refusal.NO_FIT
+                continue
+            wanted = shares[int(which_size * len(shares))] * height * width
+            scale = min(max(math.sqrt(wanted / (rows * columns)), smallest), largest)
+            size = (max(round(rows * scale), 1), max(round(columns * scale), 1))
+            corners = rng.random((self._PLACES, 2)) * (width - size[1], height - size[0])
+            boxes = (position(x, y, size, cut, stage.size) for x, y in corners.tolist())
+            yield Paste(index, _least_crowded(boxes, stage))
+
+
+def _usable_shares(record: Record, settings: PasteSettings) -> Float[np.ndarray, " n"]:
+    """The share of the image that each object takes, or 0 where no paste could have that size."""
+    areas = area(record.boxes)
+    least, most = settings.pixel_areas(record.size)
+    return areas * ((areas >= least) & (areas <= most) & ~record.crowd) / math.prod(record.size)
+
+
+def _least_crowded(boxes: Iterator[PixelBox], stage: Stage) -> PixelBox:
+    crowded = []
+    for box in boxes:
+        if not (crowding := stage.crowding(box)):
+            return box
+        crowded.append((crowding, box))
+    return min(crowded)[1]
