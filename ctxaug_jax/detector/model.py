@@ -1,0 +1,129 @@
+"""A trained detector: finding objects with it, saving it and loading it."""
+
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from jaxtyping import Array, Num
+
+from ctxaug_jax.boxes import area, extent
+from ctxaug_jax.detector.network import DetectorNetwork
+from ctxaug_jax.detector.nms import Kept, non_maximum_suppression
+from ctxaug_jax.detector.settings import NetworkSettings
+from ctxaug_jax.errors import CtxaugError
+from ctxaug_jax.evaluation.detections import Detections
+from ctxaug_jax.loaders.classical import resize
+from ctxaug_jax.networks.conv import on_cpu
+from ctxaug_jax.networks.resnet import Architecture
+from ctxaug_jax.parallel import thread_map
+from ctxaug_jax.sample import Image, Record
+from ctxaug_jax.settings import settings
+from ctxaug_jax.training.mesh import make_mesh, pad_rows, replicate, shard
+from ctxaug_jax.training.model_files import load_model, save_model
+from ctxaug_jax.training.step import Variables
+
+_KIND = "detector"
+
+
+@settings
+class _Description:
+    classes: tuple[str, ...]
+    category_ids: tuple[int, ...]
+    architecture: Architecture
+    network: NetworkSettings
+
+
+@partial(jax.jit, static_argnames=("network", "max_detections"))
+def find_objects(
+    network: DetectorNetwork,
+    variables: Variables,
+    images: Num[Array, "batch size size 3"],
+    max_detections: int = 200,
+) -> Kept:
+    """The network and NMS as one pure function. Boxes are fractions of the image."""
+    predictions: Any = network.apply(variables, images)
+    suppress = partial(non_maximum_suppression, max_detections=max_detections)
+    return jax.vmap(suppress)(predictions.boxes.clip(0, 1), predictions.scores)
+
+
+class Detector:
+    """A network with its weights, the names of its classes, and their ids in COCO files."""
+
+    def __init__(
+        self,
+        network: DetectorNetwork,
+        variables: Variables,
+        classes: Sequence[str],
+        category_ids: Sequence[int],
+    ) -> None:
+        self.network, self.variables = network, variables
+        self.classes, self.category_ids = tuple(classes), tuple(category_ids)
+
+    def detect(self, image: Image) -> Detections:
+        """The objects in one RGB image of any size, best first."""
+        return next(self.detect_all([image], batch_size=1))
+
+    def detect_all(
+        self,
+        images: Iterable[Image | Record],
+        batch_size: int | None = None,
+        max_detections: int = 200,
+    ) -> Iterator[Detections]:
+        """Yield the objects in each image or record, working on all of this host's devices.
+
+        Args:
+            images: Records are decoded in threads, ahead of the network.
+            batch_size: Images for each device at once. The default suits the back end.
+            max_detections: The most to keep in an image.
+        """
+        mesh, variables = self._on_devices
+        rows = mesh.size * (batch_size or (8 if on_cpu() else 32))
+        squares = thread_map(self._square, images)
+        running: Iterable[Detections] = ()
+        while chunk := list(itertools.islice(squares, rows)):
+            pixels, sizes = zip(*chunk, strict=True)
+            batch = shard(pad_rows(np.stack(pixels), rows), mesh)
+            kept = find_objects(self.network, variables, batch, max_detections)
+            yield from running  # the batch before, while the devices work on this one
+            running = _in_pixels(kept, sizes)
+        yield from running
+
+    def save(self, folder: str | Path) -> None:
+        description = _Description(
+            classes=self.classes,
+            category_ids=self.category_ids,
+            architecture=self.network.architecture,
+            network=self.network.settings,
+        )
+        save_model(folder, _KIND, description, self.variables)
+
+    @cached_property
+    def _on_devices(self) -> tuple[Any, Variables]:
+        mesh = make_mesh(jax.local_devices())
+        return mesh, replicate(self.variables, mesh)
+
+    def _square(self, source: Any) -> tuple[np.ndarray, tuple[int, int]]:
+        image = source.file.decode() if isinstance(source, Record) else np.asarray(source)
+        if image.ndim != 3 or image.shape[2] != 3 or image.dtype != np.uint8 or not image.size:
+            raise CtxaugError(
+                f"An image must be (height, width, 3) uint8, not {image.shape} {image.dtype}."
+            )
+        side = self.network.settings.size
+        return resize(image, (side, side)), (image.shape[0], image.shape[1])
+
+
+def _in_pixels(kept: Kept, sizes: Sequence[tuple[int, int]]) -> Iterator[Detections]:
+    for size, boxes, scores, labels in zip(sizes, *jax.device_get(kept), strict=False):
+        found = (scores > 0) & (area(boxes) > 0)
+        yield Detections(boxes[found] * extent(size), scores[found], labels[found])
+
+
+def load_detector(folder: str | Path) -> Detector:
+    """Open a folder that `train-detector` or `Detector.save` wrote."""
+    about, variables = load_model(folder, _KIND, _Description)
+    network = DetectorNetwork(len(about.classes), about.architecture, about.network)
+    return Detector(network, variables, about.classes, about.category_ids)

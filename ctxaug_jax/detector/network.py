@@ -1,0 +1,66 @@
+"""The single-shot detector: a ResNet, a top-down neck, and a score and a box for every anchor."""
+
+from typing import NamedTuple
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Num
+
+from ctxaug_jax.detector.anchors import decode_boxes, make_anchors
+from ctxaug_jax.detector.blitznet import BlitzNet
+from ctxaug_jax.detector.pyramid import Pyramid
+from ctxaug_jax.detector.settings import NetworkSettings
+from ctxaug_jax.networks.resnet import Architecture, ResNet, normalise
+
+
+class Predictions(NamedTuple):
+    """The detector's raw outputs, in float32. Unlike the result of NMS, they have gradients.
+
+    Attributes:
+        logits: One for each class, then one for background.
+        offsets: From each anchor to its box.
+        anchors: `xyxy` in fractions of the image.
+    """
+
+    logits: Float[Array, "batch anchors outcomes"]
+    offsets: Float[Array, "batch anchors 4"]
+    anchors: Float[Array, "anchors 4"]
+
+    @property
+    def boxes(self) -> Float[Array, "batch anchors 4"]:
+        return decode_boxes(self.offsets, self.anchors)
+
+    @property
+    def scores(self) -> Float[Array, "batch anchors classes"]:
+        return nn.softmax(self.logits)[..., :-1]
+
+
+class DetectorNetwork(nn.Module):
+    """Maps square RGB images, with values from 0 to 255, to `Predictions`.
+
+    Attributes:
+        classes: How many there are, not counting background.
+        architecture: The backbone's shape.
+        settings: The shape of the rest.
+        frozen_norms: The parts of the backbone whose batch norm never trains.
+    """
+
+    classes: int
+    architecture: Architecture
+    settings: NetworkSettings = NetworkSettings()
+    frozen_norms: tuple[str, ...] = ()
+
+    @nn.compact
+    def __call__(self, images: Num[Array, "batch size size 3"], train: bool = False) -> Predictions:
+        shape = self.settings
+        backbone = ResNet(self.architecture, self.frozen_norms, name="backbone")
+        stages = list(backbone(normalise(images), train).values())[shape.first_stage - 1 :]
+        neck = BlitzNet if shape.neck == "resskip" else Pyramid
+        per_cell = len(shape.aspects) + 1
+        maps = neck(self.classes, per_cell, len(shape.scales), shape.width, name="neck")(
+            stages, train
+        )
+        anchors = make_anchors([one.shape[1] for one in maps], shape.scales, shape.aspects)
+        rows = [one.reshape(len(images), -1, self.classes + 5) for one in maps]
+        outputs = jnp.concatenate(rows, axis=1).astype(jnp.float32)
+        return Predictions(outputs[..., 4:], outputs[..., :4], jnp.asarray(anchors))

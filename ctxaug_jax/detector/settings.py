@@ -1,0 +1,62 @@
+"""The detector's shape and its training recipe. The defaults suit a CPU."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+
+from ctxaug_jax.loaders.classical import ClassicalSettings
+from ctxaug_jax.settings import settings
+
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+@settings
+class NetworkSettings:
+    """All that the backbone feeds."""
+
+    size: Annotated[int, Field(ge=32)] = 192
+    """Images are stretched to a square of this many pixels."""
+    neck: Literal["light", "resskip"] = "light"
+    """`resskip` is BlitzNet, with a head for each map; `light` a pyramid with one shared head."""
+    width: PositiveInt = 128
+    """Channels in the neck. A ResSkip block puts out four times as many."""
+    first_stage: Annotated[int, Field(ge=1, le=4)] = 2
+    """The backbone stage that gives the finest map: 2 has a stride of 8 pixels, 1 of 4."""
+    scales: Annotated[tuple[PositiveFloat, ...], Field(min_length=1)] = (0.1, 0.2, 0.4, 0.7)
+    """The anchors' side over the image's, for each map. Each map is half the one before."""
+    aspects: Annotated[tuple[PositiveFloat, ...], Field(min_length=1)] = (1.0, 2.0, 0.5)
+    """The anchors' width over their height. A cell has one of each, and a larger square."""
+
+
+@settings
+class DetectorSettings:
+    """How to train a detector."""
+
+    steps: PositiveInt = 1200
+    """The length of the run. The schedules stretch with it."""
+    batch_size: PositiveInt = 16
+    """Images a step, over all devices and hosts."""
+    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+    """Decides the first weights, the order of the images and every augmentation."""
+    backbone: str = "timm/resnet50.tv_in1k"
+    """An ImageNet ResNet: its name on Hugging Face, or a .safetensors file."""
+    frozen_stages: Annotated[int, Field(ge=0, le=4)] = 4
+    """How many of the backbone's stages keep their weights. They cost only a forward pass."""
+    train_batch_norm: bool = False
+    """Let the backbone's other stages normalise by the batch, and not by ImageNet's statistics."""
+    learning_rate: PositiveFloat = 2e-3
+    """Adam's highest rate."""
+    backbone_rate: PositiveFloat = 0.1
+    """The backbone's learning rate, as a multiple of that."""
+    rate_drops: tuple[Share, ...] = ()
+    """Divide the rate by 10 at these shares of the run. With none: warm-up, then a cosine."""
+    weight_decay: NonNegativeFloat = 0.05
+    """AdamW's decay of the kernels."""
+    paste_schedule: Annotated[tuple[Share, ...], Field(min_length=1)] = (0.5, 0.5, 0.0)
+    """The chance of pasting on an image, in each of some equal phases of the run."""
+    network: NetworkSettings = NetworkSettings()
+    classical: ClassicalSettings = ClassicalSettings()
+    workers: NonNegativeInt | None = None
+    """Loader processes on each host. The default is 0 on a CPU, and up to 16 on an accelerator."""
+    checkpoint_seconds: NonNegativeFloat = 45
+    """The time between checkpoints."""

@@ -1,0 +1,75 @@
+"""The pure pieces of training: first weights, loss and optimiser, and the step that they make."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import optax
+from jaxtyping import Array
+
+from ctxaug_jax.detector.loss import detection_loss
+from ctxaug_jax.detector.network import DetectorNetwork
+from ctxaug_jax.detector.settings import DetectorSettings
+from ctxaug_jax.loaders.detection import DetectionBatch
+from ctxaug_jax.networks.pretrained import load_backbone
+from ctxaug_jax.networks.resnet import first_parts
+from ctxaug_jax.training.step import Aux, Metrics, TrainState, Variables, create_state, make_step
+
+_WARM_UP = 0.08
+_MAX_GRADIENT_NORM = 10.0
+
+
+def init_detector(classes: int, settings: DetectorSettings) -> tuple[DetectorNetwork, TrainState]:
+    """The network, and its state at step 0: an ImageNet backbone under a random neck."""
+    architecture, backbone = load_backbone(settings.backbone)
+    frozen_norms = first_parts(settings.frozen_stages if settings.train_batch_norm else 4)
+    network = DetectorNetwork(classes, architecture, settings.network, frozen_norms)
+
+    @jax.jit
+    def init_neck(key: Array) -> dict[str, Any]:
+        images = jnp.zeros((1, settings.network.size, settings.network.size, 3), jnp.uint8)
+        made = network.init(key, images)
+        return {name: {"neck": tree["neck"]} for name, tree in made.items() if "neck" in tree}
+
+    neck = init_neck(jax.random.key(settings.seed))
+    variables = {name: {"backbone": tree, **neck.get(name, {})} for name, tree in backbone.items()}
+    frozen = [f"backbone/{part}" for part in first_parts(settings.frozen_stages)]
+    return network, create_state(variables, make_detector_optimizer(settings), frozen)
+
+
+def learning_rate(settings: DetectorSettings) -> Callable[[Any], Any]:
+    """The rate at each step."""
+    peak, steps = settings.learning_rate, settings.steps
+    if settings.rate_drops:
+        drops = {round(share * steps): 0.1 for share in settings.rate_drops}
+        return optax.piecewise_constant_schedule(peak, drops)
+    return optax.warmup_cosine_decay_schedule(peak / 25, peak, int(_WARM_UP * steps), steps)
+
+
+def make_detector_optimizer(settings: DetectorSettings) -> optax.GradientTransformation:
+    def kernels(params: Any) -> Any:
+        return jax.tree.map(lambda leaf: leaf.ndim > 1, params)
+
+    def backbone(params: Any) -> Any:
+        return {name: name == "backbone" for name in params}
+
+    return optax.chain(
+        optax.clip_by_global_norm(_MAX_GRADIENT_NORM),
+        optax.adamw(learning_rate(settings), weight_decay=settings.weight_decay, mask=kernels),
+        optax.masked(optax.scale(settings.backbone_rate), backbone),
+    )
+
+
+def make_detector_step(
+    network: DetectorNetwork, settings: DetectorSettings, axis_name: str | None = None
+) -> Callable[[TrainState, DetectionBatch, Array], tuple[TrainState, Metrics]]:
+    """Build `step(state, batch, key) -> (state, metrics)`, for `jit`, or `pmap` over the axis."""
+
+    def loss(variables: Variables, batch: DetectionBatch, key: Array) -> tuple[Array, Aux]:
+        outputs: Any = network.apply(variables, batch.images, train=True, mutable="batch_stats")
+        predictions, updates = outputs
+        value, parts = detection_loss(predictions, batch)
+        return value, Aux(parts, updates)
+
+    return make_step(loss, make_detector_optimizer(settings), axis_name=axis_name)

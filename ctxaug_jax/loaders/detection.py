@@ -1,0 +1,83 @@
+"""Training examples for a detector: decoded, pasted on, augmented and padded to one shape."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Float32, Int32, UInt8
+
+from ctxaug_jax.boxes import area, extent
+from ctxaug_jax.datasets.dataset import Dataset
+from ctxaug_jax.loaders.batches import Draw
+from ctxaug_jax.loaders.classical import MIN_VISIBLE, ClassicalSettings, choose_view, render_view
+from ctxaug_jax.paste.copy_paste import CopyPaste
+
+
+class DetectionBatch(NamedTuple):
+    """Square images and their objects, or one such example.
+
+    Attributes:
+        images: RGB.
+        boxes: `xyxy` in fractions of the image.
+        labels: Indices into the data set's classes.
+        valid: The slots that hold an object to find.
+        ignored: The slots that hold a region which is neither an object nor background: a crowd,
+            or an object that the crop has cut most of away.
+    """
+
+    images: UInt8[Any, "*batch size size 3"]
+    boxes: Float32[Any, "*batch slots 4"]
+    labels: Int32[Any, "*batch slots"]
+    valid: Bool[Any, "*batch slots"]
+    ignored: Bool[Any, "*batch slots"]
+
+
+@dataclass(frozen=True)
+class DetectionExamples:
+    """Turns a `Draw` into an example, for `load_batches`.
+
+    Runs that differ only in pasting see the same images, colours, crops and flips.
+
+    Attributes:
+        data: The training images.
+        size: The side of an example, in pixels.
+        classical: The augmentations that follow pasting.
+        paste: What adds objects, if anything does.
+        paste_schedule: The chance of pasting on an example, in each of some equal phases of a run.
+        steps: The length of that run. Later steps stay in the last phase.
+    """
+
+    data: Dataset
+    size: int
+    classical: ClassicalSettings = field(default_factory=ClassicalSettings)
+    paste: CopyPaste | None = None
+    paste_schedule: Sequence[float] = (0.5,)
+    steps: int = 1
+
+    @cached_property
+    def slots(self) -> int:
+        """Room for the most crowded image and all that may be pasted on it."""
+        most = max(len(record.labels) for record in self.data.records)
+        return max(1, most + (self.paste.settings.max_pastes if self.paste else 0))
+
+    def __call__(self, draw: Draw) -> DetectionBatch:
+        sample = self.data[draw.index]
+        real = sample.boxes[~sample.crowd] / extent(sample.size)
+        view = choose_view(real, self.classical, draw.rng("classical"))
+        if self.paste:
+            rng = draw.rng("paste")
+            phase = min(draw.step, self.steps - 1) * len(self.paste_schedule) // self.steps
+            if rng.random() < self.paste_schedule[phase]:
+                sample = self.paste(sample, rng)
+        image, whole = render_view(sample.image, sample.boxes, view, self.size)
+        boxes = whole.clip(0, 1)
+        shown = area(boxes) > 0
+        valid = shown & ~sample.crowd & (area(boxes) >= MIN_VISIBLE * area(whole))
+        columns = boxes, sample.labels, valid, shown & ~valid
+        return DetectionBatch(image, *(self._padded(column) for column in columns))
+
+    def _padded(self, column: np.ndarray) -> np.ndarray:
+        spare = np.zeros((self.slots - len(column), *column.shape[1:]), column.dtype)
+        return np.concatenate([column, spare])

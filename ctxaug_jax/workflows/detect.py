@@ -1,0 +1,93 @@
+"""From a trained detector and images to a results file, and to pictures of what it found."""
+
+import logging
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from ctxaug_jax.datasets.dataset import Dataset
+from ctxaug_jax.datasets.images import encode_pixels
+from ctxaug_jax.datasets.load import NoAnnotationsError, load_dataset, load_images
+from ctxaug_jax.datasets.splits import listed
+from ctxaug_jax.detector.model import Detector, load_detector
+from ctxaug_jax.errors import CtxaugError
+from ctxaug_jax.evaluation.detections import Detections
+from ctxaug_jax.output import check_output, staged_folder
+from ctxaug_jax.progress import track
+from ctxaug_jax.reports.drawing import class_colour, draw_boxes
+from ctxaug_jax.workflows.results import check_replaceable, write_results
+
+logger = logging.getLogger(__name__)
+
+
+def detect(
+    model: Path,
+    data: str | Path,
+    out: Path,
+    split: str | None = None,
+    draw: Path | None = None,
+    draw_above: float = 0.3,
+) -> list[Detections]:
+    """Write a COCO results list for a data set or plain images, and return what is in it."""
+    check_replaceable(out)
+    detector = load_detector(model)
+    images = _open(data, split)
+    if not images.classes:
+        images = replace(images, classes=detector.classes, category_ids=detector.category_ids)
+    labels = _labels_in(images, detector)
+    inputs = [*images.inputs, model, out]
+    if draw:
+        check_output(draw, inputs)
+    detections = []
+    for found in track(detector.detect_all(images.records), "Detecting", len(images)):
+        known = labels[found.labels] >= 0
+        detections.append(
+            Detections(found.boxes[known], found.scores[known], labels[found.labels[known]])
+        )
+    write_results(out, images, detections)
+    if draw:
+        with staged_folder(draw, inputs) as folder:
+            _draw(folder, images, detections, draw_above)
+    return detections
+
+
+def _open(data: str | Path, split: str | None) -> Dataset:
+    try:
+        return load_dataset(data, split)
+    except NoAnnotationsError:
+        if split:
+            raise
+        return load_images(data)
+
+
+def _labels_in(data: Dataset, detector: Detector) -> np.ndarray:
+    """The data's label for each of the detector's classes, going by name; -1 if it has none."""
+    if data.classes == detector.classes:
+        return np.arange(len(data.classes))
+    missing = [name for name in detector.classes if name not in data.classes]
+    if len(missing) == len(detector.classes):
+        raise CtxaugError(
+            f"The detector finds {listed(detector.classes)}, and the data has none of them: it has "
+            f"{listed(data.classes)}. To run it all the same, give the folder of the images alone."
+        )
+    if missing:
+        logger.warning("Left out, because the data has no such class: %s.", listed(missing))
+    return np.array(
+        [-1 if name in missing else data.classes.index(name) for name in detector.classes]
+    )
+
+
+def _draw(folder: Path, data: Dataset, detections: Sequence[Detections], above: float) -> None:
+    stems = [Path(record.file.name).stem for record in data.records]
+    uses = Counter(stem.casefold() for stem in stems)
+    for number, found in enumerate(track(detections, "Drawing", len(detections))):
+        shown = np.flatnonzero(found.scores >= above)[::-1]  # the best is drawn last, on top
+        captions = [f"{data.classes[found.labels[i]]} {found.scores[i]:.2f}" for i in shown]
+        colours = [class_colour(int(label)) for label in found.labels[shown]]
+        picture = draw_boxes(data[number].image, found.boxes[shown], captions, colours)
+        stem = stems[number]
+        name = f"{stem}.jpg" if uses[stem.casefold()] == 1 else f"{stem}~{number + 1}.jpg"
+        (folder / name).write_bytes(encode_pixels(picture, name).read_bytes())
