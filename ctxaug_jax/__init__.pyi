@@ -27,6 +27,8 @@ from .paste.placements import Placements as Placements
 from .paste.settings import PasteSettings as PasteSettings
 from .sample import Sample as Sample
 from .settings import load_settings as load_settings
+from .workflows.augment import AugmentSettings as AugmentSettings
+from .workflows.augment import augment as augment
 from .training.distributed import Hosts as Hosts
 from .training.distributed import join_hosts as join_hosts
 from .training.step import Aux as Aux

@@ -87,7 +87,7 @@ class Bank:
         return len(self.entries)
 
     def pixels(self, index: int, size: tuple[int, int]) -> Rgba:
-        """A cut-out's smallest stored copy that is at least `(height, width)`, or else its largest."""
+        """A cut-out at its smallest stored size that covers `(height, width)`, or else whole."""
         offset, height, width, *_ = self.entries[index].item()
         for rows, columns in _levels(height, width)[1:]:
             if rows < size[0] or columns < size[1]:

@@ -74,7 +74,7 @@ def _vet_one(
         return Flaw.OCCLUDED
     if _is_entangled(objects, masks, index, mask, gap):
         return Flaw.OCCLUDED
-    if iou(mask.box[None], objects.boxes[index, None]) < 0.6 or _is_in_pieces(mask):
+    if iou(mask.box[None], objects.boxes[index, None]) < 0.6 or _is_in_pieces(mask, gap):
         return Flaw.PIECES
     return mask, cut
 
@@ -102,9 +102,9 @@ def _find_cut(mask: Bitmap, gap: int) -> Cut | None:
     return cuts[0] if len(cuts) == 1 and contacts[cuts[0]] <= limit else None
 
 
-def _is_in_pieces(mask: Bitmap) -> bool:
-    # Thin parts, such as spokes, come apart in a mask by a pixel or two.
-    joined = cv2.dilate(mask.pixels.view(np.uint8), np.ones((3, 3), np.uint8))
+def _is_in_pieces(mask: Bitmap, gap: int) -> bool:
+    # Thin parts, such as spokes, come apart in a mask.
+    joined = cv2.dilate(mask.pixels.view(np.uint8), np.ones((gap + 1, gap + 1), np.uint8))
     pieces = cv2.connectedComponents(joined)[1]
     return bool(np.bincount(pieces[mask.pixels]).max() < _MIN_MAIN_PIECE * mask.area)
 

@@ -1,0 +1,42 @@
+"""`ctxaug augment`."""
+
+from pathlib import Path
+
+from ctxaug_jax.cli.arguments import Flags
+from ctxaug_jax.datasets.write import Format
+from ctxaug_jax.workflows.augment import REPORT, AugmentSettings, augment
+from ctxaug_jax.workflows.outcome import Outcome
+
+
+def run(
+    data: str,
+    /,
+    *,
+    out: Path,
+    format: Format | None = None,
+    split: str | None = None,
+    config: Path | None = None,
+    settings: Flags[AugmentSettings] = AugmentSettings(),
+) -> None:
+    """Paste objects where they belong, and write a larger data set.
+
+    Args:
+        data: A folder, an annotation file, or tfds:NAME. With --cutouts, it may be plain images.
+        out: A new or empty folder, or an earlier output.
+        format: The format to write. The default is the input's.
+        split: Read only this split, and augment it. By default the training split is augmented,
+            and the others are copied unchanged.
+        config: A YAML recipe of settings. Flags override it.
+        settings: How to augment.
+    """
+    print_outcome(augment(data, out, settings, format, split), out)
+
+
+def print_outcome(outcome: Outcome, out: Path) -> None:
+    images, reached = len(outcome.training), len(outcome.pasted_into)
+    print(
+        f"Pasted {len(outcome.pastes)} objects of {(outcome.per_class > 0).sum()} classes into "
+        f"{reached} of {images} training images ({reached / images:.0%}).\n"
+        f"Wrote the originals and {outcome.copies} augmented copies to {out}.\n"
+        f"Report: {out / REPORT}"
+    )

@@ -1,0 +1,138 @@
+"""Augmenting a data set on disk: the originals, copies with pasted objects, and a report."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import chain, count
+from pathlib import Path
+
+import numpy as np
+from pydantic import NonNegativeInt, PositiveInt
+
+from ctxaug_jax.datasets.dataset import Dataset
+from ctxaug_jax.datasets.images import encode
+from ctxaug_jax.datasets.load import NoAnnotationsError, load_dataset, load_images
+from ctxaug_jax.datasets.tree import stem_of, suffix_of
+from ctxaug_jax.datasets.write import output_format, write_dataset
+from ctxaug_jax.errors import CtxaugError
+from ctxaug_jax.output import check_output, staged_folder
+from ctxaug_jax.parallel import thread_map
+from ctxaug_jax.paste.collecting import with_classes
+from ctxaug_jax.paste.copy_paste import CopyPaste
+from ctxaug_jax.paste.plan import Plan
+from ctxaug_jax.progress import track
+from ctxaug_jax.sample import Record
+from ctxaug_jax.settings import settings
+from ctxaug_jax.workflows.augment_report import render_report
+from ctxaug_jax.workflows.outcome import Outcome
+from ctxaug_jax.workflows.pasting import PastingSettings, make_copy_paste
+
+REPORT, TABLE = "report.html", "placements.safetensors"
+
+
+@settings
+class AugmentSettings(PastingSettings):
+    """How a data set is augmented."""
+
+    copies: PositiveInt = 1
+    """Augmented copies of each training image. A copy that gets no paste is not written."""
+    backgrounds: Path | None = None
+    """A folder of images with no objects in them, to add to the training split and paste into."""
+    seed: NonNegativeInt = 0
+    """The same seed gives the same bytes."""
+
+
+_DEFAULTS = AugmentSettings()
+
+
+def augment(
+    data: str | Path | Dataset,
+    out: str | Path,
+    options: AugmentSettings = _DEFAULTS,
+    format: str | None = None,
+    split: str | None = None,
+) -> Outcome:
+    """Write `data` to `out` with augmented copies of its training images, and a report.
+
+    Args:
+        data: A data set or its path. With `options.cutouts`, it may be a folder of plain images.
+        out: A new or empty folder, or an earlier output.
+        options: How to augment.
+        format: "coco", "voc" or "yolo". The default is the input's.
+        split: Read only this split, and take it for the training split.
+    """
+    dataset = _open(data, split, options)
+    inputs = [*dataset.inputs, *options.inputs, *filter(None, [options.backgrounds])]
+    check_output(out, inputs)
+    format = output_format(dataset, format)
+    training = dataset.training_split()
+    paste = make_copy_paste(training, options, options.seed)
+    if paste is None:
+        raise CtxaugError("The placement `none` pastes nothing. Choose context or random.")
+    outcome = Outcome(training, paste, [])
+    copies = _copies(outcome, options, taken={record.id for record in dataset.records})
+    parts = {
+        next(iter(training.splits), None): chain(track(training.records, "Copying"), copies),
+        **{name: other.records for name, other in dataset.other_splits().items()},
+    }
+    with staged_folder(out, inputs) as folder:
+        write_dataset(folder, parts, like=with_classes(dataset, paste.classes), format=format)
+        if not outcome.pastes:
+            reasons = "; ".join(f"{why} ({times})" for why, times in outcome.refusals())
+            raise CtxaugError(f"Nothing could be pasted: {reasons}.")
+        if paste.placements is not None:
+            paste.placements.save(folder / TABLE)
+        (folder / REPORT).write_bytes(render_report(outcome, options.seed))
+    return outcome
+
+
+def _open(data: str | Path | Dataset, split: str | None, options: AugmentSettings) -> Dataset:
+    if isinstance(data, Dataset):
+        dataset = data if split is None else data.split(split)
+    else:
+        try:
+            dataset = load_dataset(data, split)
+        except NoAnnotationsError:
+            if options.cutouts is None or split is not None:
+                raise
+            dataset = load_images(data)
+    if options.backgrounds is None:
+        return dataset
+    extra = [
+        replace(record, id=f"backgrounds/{record.id}")
+        for record in load_images(options.backgrounds).records
+    ]
+    # As members of the training split, they are checked against the held-out images like any other.
+    ids = tuple(record.id for record in extra)
+    grown = {name: dataset.splits[name] + ids for name in dataset.training_split().splits}
+    return replace(dataset, records=[*dataset.records, *extra], splits={**dataset.splits, **grown})
+
+
+def _copies(outcome: Outcome, options: AugmentSettings, taken: set[str]) -> Iterator[Record]:
+    """Decode, paste and encode on all cores, and note each image's plans in `outcome`."""
+    records = outcome.training.records
+
+    def work(index: int) -> tuple[list[Plan], list[Record]]:
+        streams = [np.random.default_rng([options.seed, index, n]) for n in range(options.copies)]
+        return _augment_image(records[index], outcome.paste, streams, taken)
+
+    for plans, copies in track(thread_map(work, range(len(records))), "Pasting", len(records)):
+        outcome.plans.append(plans)
+        yield from copies
+
+
+def _augment_image(
+    record: Record, paste: CopyPaste, streams: list[np.random.Generator], taken: set[str]
+) -> tuple[list[Plan], list[Record]]:
+    original = record.load()
+    stem, suffix = stem_of(record.file.name), suffix_of(record.file.name)
+    # Data that was augmented before has some of these names already.
+    tags = (f"_aug{n}" for n in count(1) if f"{record.id}_aug{n}" not in taken)
+    plans, copies = [], []
+    for rng in streams:
+        sample, plan = paste.apply(original, rng)
+        plans.append(plan)
+        if plan.pastes:
+            tag = next(tags)
+            copy = replace(sample, id=record.id + tag, source=stem)
+            copies.append(encode(copy, stem + tag + suffix))
+    return plans, copies

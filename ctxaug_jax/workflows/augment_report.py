@@ -1,0 +1,105 @@
+"""Gathering the pictures and counts of `report.html`."""
+
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ctxaug_jax.boxes import extent
+from ctxaug_jax.parallel import thread_map
+from ctxaug_jax.paste.placements import Placements
+from ctxaug_jax.paste.plan import Paste
+from ctxaug_jax.reports.drawing import heat_map, shrink
+from ctxaug_jax.reports.pages import render_page
+from ctxaug_jax.sample import Image, Sample
+from ctxaug_jax.workflows.outcome import Outcome
+
+T = TypeVar("T")
+
+# The page stays at a few megabytes whatever the size of the data.
+_PAIRS, _HEAT_MAPS, _LANDINGS, _CUTOUTS = 16, 10, 20, 40
+_PICTURE, _HEAT_MAP, _THUMBNAIL = (400, 480), (220, 300), (96, 104)
+
+
+def render_report(outcome: Outcome, seed: int) -> bytes:
+    """The page for a finished run."""
+    paste, training = outcome.paste, outcome.training
+    entries, size = paste.bank.entries, len(paste.classes)
+    labels = np.concatenate([record.labels for record in training.records])
+    labelled, pasted = np.bincount(labels, minlength=size), outcome.per_class
+    stocked = np.bincount(entries["label"], minlength=size)
+    commonest = [label for label in np.argsort(-pasted, kind="stable").tolist() if pasted[label]]
+    table = paste.placements
+    return render_page(
+        "augment.html",
+        name=training.path.resolve().name if training.path else "Data set",
+        seed=seed,
+        outcome=outcome,
+        pairs=list(thread_map(lambda i: _pair(outcome, i), _spread(outcome.pasted_into, _PAIRS))),
+        heat_maps=_heat_maps(outcome, table, _spread(commonest, _HEAT_MAPS)) if table else [],
+        classes=[
+            row
+            for row in zip(paste.classes, labelled, stocked, pasted, strict=True)
+            if any(row[1:])
+        ],
+        longest=(labelled + pasted).max(),
+        landings=[_landings(outcome, label) for label in sorted(commonest[:_LANDINGS])],
+        cutouts=[
+            {
+                "image": shrink(paste.bank.pixels(index, _THUMBNAIL), _THUMBNAIL),
+                "name": paste.classes[entries["label"][index]],
+                "estimated": entries["estimated"][index],
+            }
+            for index in _spread(np.argsort(entries["label"], kind="stable").tolist(), _CUTOUTS)
+        ],
+        estimated=int(entries["estimated"].sum()),
+    )
+
+
+def _spread(items: Sequence[T], count: int) -> list[T]:
+    """Evenly spaced items, so that the page shows a fair sample and not the best."""
+    count = min(count, len(items))
+    return [items[step * len(items) // count] for step in range(count)]
+
+
+def _pair(outcome: Outcome, index: int) -> dict[str, Any]:
+    before, classes = outcome.training[index], outcome.paste.classes
+    plan = next(plan for plan in outcome.plans[index] if plan.pastes)
+    return {
+        "before": _labelled(before, classes, ()),
+        "after": _labelled(outcome.paste.draw(before, plan), classes, plan.pastes),
+        "caption": f"{before.id} · blend: {plan.blend}",
+    }
+
+
+def _labelled(sample: Sample, classes: Sequence[str], pastes: Sequence[Paste]) -> dict[str, Any]:
+    """A picture and its boxes in percent. The page draws them, so captions can be in any script."""
+    boxes = []
+    percent = (100 * sample.boxes / extent(sample.size)).tolist()
+    sources = [*[None] * (len(percent) - len(pastes)), *pastes]
+    for box, label, mask, paste in zip(percent, sample.labels, sample.masks, sources, strict=True):
+        score = "" if paste is None or paste.score is None else f" {paste.score:.2f}"
+        kind = "old" if paste is None else "guess" if mask and mask.estimated else "new"
+        boxes.append((kind, classes[label] + score, box))
+    return {"image": shrink(sample.image, _PICTURE), "boxes": boxes}
+
+
+def _heat_maps(outcome: Outcome, table: Placements, labels: list[int]) -> list[tuple[str, Image]]:
+    """For each class, its places in the image where it was pasted with the middling score."""
+    maps = []
+    for label in labels:
+        name = outcome.paste.classes[label]
+        pastes = [(one.score or 0, record) for record, own, one in outcome.pastes if own == label]
+        record = sorted(pastes, key=lambda pair: pair[0])[len(pastes) // 2][1]
+        rows = table.rows(record.id)
+        own = table.labels[rows] == table.classes.index(name)
+        boxes, scores = table.boxes[rows][own], table.scores[rows][own]
+        picture = heat_map(shrink(record.file.decode(), _HEAT_MAP), boxes, scores)
+        maps.append((f"{name} {scores.max():.2f} · {record.id}", picture))
+    return maps
+
+
+def _landings(outcome: Outcome, label: int) -> tuple[str, Image]:
+    boxes = [one.box / extent(record.size) for record, own, one in outcome.pastes if own == label]
+    frame = np.zeros((90, 120, 3), np.uint8)
+    return outcome.paste.classes[label], heat_map(frame, np.array(boxes), np.ones(len(boxes)))
