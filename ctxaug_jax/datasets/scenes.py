@@ -5,6 +5,7 @@ of a box says little about what belongs in it. Its surroundings say everything.
 """
 
 from enum import IntEnum
+from functools import lru_cache
 
 import cv2
 import numpy as np
@@ -56,9 +57,13 @@ def obeys_rules(scene_id: str, label: int, box: Float[np.ndarray, "4"]) -> bool:
 
     Most of a boat's or a car's lowest rows must be on its terrain, and most of a plane in the sky.
     """
+    return _share_at_home(_terrain_of(scene_id), label, box) > 0.5
+
+
+@lru_cache(maxsize=8)
+def _terrain_of(scene_id: str) -> UInt8[np.ndarray, "height width"]:
     _, seed, index = scene_id.split("_")
-    bands = _lay_out(np.random.default_rng([int(seed), int(index)]))
-    return _share_at_home(_terrain_map(bands), label, box) > 0.5
+    return _terrain_map(_lay_out(np.random.default_rng([int(seed), int(index)])))
 
 
 def _share_at_home(

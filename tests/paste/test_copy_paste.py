@@ -1,0 +1,148 @@
+import pickle
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from ctxaug_jax import CopyPaste, CtxaugError, PasteSettings
+from ctxaug_jax.bitmaps import Bitmap
+from ctxaug_jax.paste.plan import Paste, Plan
+from tests.paste.builders import dataset_of, disc, rectangle, sample_of
+
+rng = np.random.default_rng
+
+
+def blue(sample):
+    return replace(sample, image=np.full_like(sample.image, (0, 0, 255)))
+
+
+@pytest.fixture(scope="module")
+def data():
+    return dataset_of(
+        blue(sample_of(disc(100, 100, 30), id="ball")),
+        blue(sample_of(disc(100, 100, 40) & ~disc(100, 100, 20), id="ring", labels=[1])),
+        classes=("ball", "ring"),
+    )
+
+
+@pytest.fixture(scope="module")
+def paste(data):
+    return CopyPaste.fit(data, settings=PasteSettings(max_pastes=4, blends=("gaussian", "none")))
+
+
+discs = st.tuples(st.integers(0, 200), st.integers(0, 200), st.integers(4, 70))
+
+
+@settings(max_examples=60)
+@given(st.lists(discs, max_size=5), st.integers(0, 2**32))
+def test_labels_say_what_the_pixels_show(paste, circles, seed):
+    shapes = []
+    for circle in circles:
+        shapes = [*(shape & ~disc(*circle) for shape in shapes), disc(*circle)]
+    before = sample_of(*(shape for shape in shapes if shape.any()))
+    image, boxes, count = before.image.copy(), before.boxes.copy(), len(before.labels)
+
+    after = paste(before, rng(seed))
+
+    np.testing.assert_array_equal(before.image, image)
+    np.testing.assert_array_equal(before.boxes, boxes)
+    assert after.pasted.tolist() == [index >= count for index in range(len(after.labels))]
+    masks = np.array([mask.to_array() for mask in after.masks])
+    assert masks.sum(0).max() == 1
+    assert [Bitmap.from_array(mask).box.tolist() for mask in masks] == after.boxes.tolist()
+    # How far each pixel has gone from its old blue to that of the pastes.
+    opacity = (after.image[..., 2] - image[..., 2]) / (255 - image[..., 2])
+    pasted = masks[count:].any(0)
+    assert (opacity[pasted] > 0.49).all()
+    assert (opacity[~pasted] <= (0.51 if after.pasted.sum() == 1 else 0.88)).all()  # soft edges add
+    assert not opacity[cv2.dilate(pasted.view(np.uint8), np.ones((9, 9))) == 0].any()
+    for old, new in zip(before.masks, masks, strict=False):
+        np.testing.assert_array_equal(new, old.to_array() & ~pasted)
+        assert new.sum() >= 0.8 * old.area
+
+
+@pytest.mark.parametrize("blend", ["none", "gaussian", "linear", "motion", "poisson"])
+def test_a_call_is_a_plan_and_its_drawing_also_after_pickling(data, blend):
+    paste = CopyPaste.fit(data, settings=PasteSettings(blends=(blend,)))
+    called = paste(data[0], rng(1))
+    plan = paste.plan(data.records[0], rng(1))
+    pickled = pickle.dumps(paste)
+    drawn = pickle.loads(pickled).draw(data[0], pickle.loads(pickle.dumps(plan)))
+    assert (plan.blend, len(plan.pastes)) == (blend, 2)
+    np.testing.assert_array_equal(called.image, drawn.image)
+    np.testing.assert_array_equal(called.boxes, drawn.boxes)
+    assert len(pickled) < paste.bank.path.stat().st_size / 10
+
+
+@pytest.mark.parametrize(
+    ("box", "fault"), [((180, 0, 240, 60), "not in"), ((70, 72, 130, 132), "hidden")]
+)
+def test_a_plan_that_does_not_suit_the_sample_is_refused(data, paste, box, fault):
+    with pytest.raises(CtxaugError, match=fault):
+        paste.draw(data[0], Plan((Paste(0, box),)))
+
+
+def test_masks_may_have_the_frame_from_before_a_resize(paste):
+    small = sample_of(rectangle(20, 20, 80, 80, (100, 100)), frame=(100, 100))
+    resized = replace(sample_of(rectangle(40, 40, 160, 160)), masks=small.masks)
+    after = paste.draw(resized, Plan((Paste(0, (130, 130, 190, 190)),)))
+    expected = rectangle(40, 40, 160, 160) & ~disc(160, 160, 30)
+    np.testing.assert_array_equal(after.masks[0].to_array(), expected)
+
+
+def pasted_labels(data, **options):
+    paste = CopyPaste.fit(data, settings=PasteSettings(max_pastes=1, **options))
+    plans = [paste.plan(sample_of(), rng(seed)) for seed in range(200)]
+    return paste.bank.entries["label"][[plan.pastes[0].cutout for plan in plans]]
+
+
+def test_class_weights_and_filters(data):
+    assert pasted_labels(data, class_weights={"ring": 4}).mean() == pytest.approx(0.8, abs=0.07)
+    assert pasted_labels(data, classes=("ring",)).all()
+    assert not pasted_labels(data, class_weights={"ring": 0}).any()
+    with pytest.raises(CtxaugError, match="no class 'rung'"):
+        pasted_labels(data, classes=("rung",))
+
+
+def test_a_truncated_object_is_pasted_only_with_its_cut_on_the_edge():
+    paste = CopyPaste.fit(dataset_of(sample_of(disc(100, 172, 30))))
+    for seed in range(10):
+        after = paste(sample_of(), rng(seed))
+        assert after.boxes[:, 3].tolist() == [200, 200]
+        assert after.truncated.all()
+
+
+def test_cutouts_are_not_enlarged_past_the_limit(paste):
+    plans = [paste.plan(sample_of(frame=(900, 900)), rng(seed)) for seed in range(5)]
+    assert {one.box[2] - one.box[0] for plan in plans for one in plan.pastes} == {75, 100}
+
+
+def test_small_objects_lower_the_default_size_limit():
+    data = dataset_of(sample_of(disc(50, 50, 7), disc(150, 150, 8)))
+    assert CopyPaste.fit(data)(data[0], rng(0)).pasted.sum() == 2
+    with pytest.raises(CtxaugError, match=r"too small \(2\).*min_size"):
+        CopyPaste.fit(data, settings=PasteSettings(min_size=30))
+
+
+def test_only_the_training_split_gives_objects():
+    data = dataset_of(
+        blue(sample_of(disc(100, 100, 30), id="a")),
+        sample_of(disc(100, 100, 40), id="b"),
+        splits={"train": ("a",), "test": ("b",)},
+    )
+    assert CopyPaste.fit(data).bank.entries["width"].tolist() == [60]
+
+
+def test_a_full_image_comes_back_as_it_was(paste):
+    full = sample_of(rectangle(0, 0, 200, 200), masks=())
+    after, plan = paste.apply(full, rng(0))
+    assert after is full
+    assert plan.refusals
+
+
+def test_boxes_alone_say_how_to_get_masks():
+    with pytest.raises(CtxaugError, match="fill_masks"):
+        CopyPaste.fit(dataset_of(sample_of(disc(100, 100, 30), masks=())))
