@@ -1,6 +1,7 @@
 """Cut-outs: objects with transparent surroundings, from labelled images or the user's PNGs."""
 
 import logging
+import math
 import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -20,6 +21,7 @@ logger = logging.getLogger(__name__)
 
 # Background removers leave a haze of alphas this low all over the canvas.
 _HAZE = 8
+_RIM = 0.015  # of the object's size
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,10 +46,21 @@ def cut_out(record: Record, labels: Sequence[int], min_size: int) -> list[Cutout
             continue
         image = record.file.decode() if image is None else image
         mask, cut = verdict
+        mask = _shaved(mask, cut) if mask.estimated else mask
         pixels = cv2.cvtColor(image[mask.window], cv2.COLOR_RGB2RGBA)
         pixels[..., 3] = mask.pixels * np.uint8(255)
         results.append(Cutout(pixels, int(record.labels[index]), cut, mask.estimated))
     return results
+
+
+def _shaved(mask: Bitmap, cut: Cut) -> Bitmap:
+    """An estimate less its rim, where a fringe of the old background would show."""
+    reach = round(_RIM * math.sqrt(mask.area))
+    disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * reach + 1, 2 * reach + 1))
+    core = cv2.erode(mask.pixels.view(np.uint8), disc, borderValue=int(cut != Cut.NONE))
+    shaved = Bitmap.from_window(core.view(bool), mask.left, mask.top, mask.frame, estimated=True)
+    # A thin object is all rim.
+    return shaved if shaved.area > 0.85 * mask.area else mask
 
 
 def find_cutouts(folder: Path, classes: Sequence[str]) -> dict[str, list[Path]]:

@@ -146,3 +146,15 @@ def test_a_full_image_comes_back_as_it_was(paste):
 def test_boxes_alone_say_how_to_get_masks():
     with pytest.raises(CtxaugError, match="fill_masks"):
         CopyPaste.fit(dataset_of(sample_of(disc(100, 100, 30), masks=())))
+
+
+def test_a_range_must_run_upward():
+    with pytest.raises(ValueError, match="scale: the least"):
+        PasteSettings(scale=(2, 1))
+
+
+def test_an_estimated_cutout_loses_its_rim():
+    ball = sample_of(disc(100, 100, 80))
+    guessed = replace(ball, masks=(replace(ball.masks[0], estimated=True),))
+    (entry,) = CopyPaste.fit(dataset_of(guessed)).bank.entries
+    assert (entry["width"], entry["estimated"]) == (156, True)
