@@ -64,7 +64,7 @@ def _check_folder(folder: Path, identity: Mapping[str, Any]) -> None:
     if folder.is_file():
         raise CtxaugError(f"{folder} is a file; training needs a folder.")
     names = {path.name for path in folder.glob("[!.]*")}
-    if not names:
+    if names <= {_IDENTITY}:  # A run that failed before its first step has nothing to lose.
         return
     if _IDENTITY not in names:
         raise CtxaugError(f"{folder} holds other files. Choose a new or empty folder.")

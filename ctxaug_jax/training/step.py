@@ -44,7 +44,7 @@ class TrainState(flax.struct.PyTreeNode):
         average: A running average of `params`, if one is kept.
     """
 
-    step: Array
+    step: Any  # JAX rebuilds a state around shapes and placeholders too
     params: Any
     others: Any
     opt_state: Any
