@@ -5,6 +5,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -38,7 +39,8 @@ def assemble(listing: Listing, path: Path | None, split: str | None, need_images
 
     records: dict[str, Record] = {}
     members: dict[str, dict[str, None]] = defaultdict(dict)
-    areas, own_ids, skipped = {}, {}, list(listing.skipped)
+    own_ids: dict[str, Any] = {}
+    areas, skipped = {}, list(listing.skipped)
     for draft, file, turn in zip(drafts, files, _label_turns(drafts, files), strict=True):
         key = ids[draft.name]
         objects = _usable_objects(draft, file, turn, listing.classes, skipped)

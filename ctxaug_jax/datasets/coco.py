@@ -63,11 +63,13 @@ def _pack_rings(entry: Json) -> Json:
     """Turn polygons into arrays during parsing: as lists, COCO's would take gigabytes."""
     rings = entry.get("segmentation")
     if rings and isinstance(rings, list):
-        try:
-            rings = rings if isinstance(rings[0], list) else [rings]
-            entry["segmentation"] = tuple(np.array(ring, float).reshape(-1, 2) for ring in rings)
-        except (TypeError, ValueError, OverflowError):
-            pass  # Reported with its image, which is not known yet.
+        packed = []
+        for ring in rings if isinstance(rings[0], list) else [rings]:
+            try:
+                packed.append(np.array(ring, float).reshape(-1, 2))
+            except (TypeError, ValueError, OverflowError):
+                packed.append(np.zeros((0, 2)))
+        entry["segmentation"] = tuple(packed) if rings != [[]] else None
     return entry
 
 
@@ -240,8 +242,8 @@ def _mask(segmentation: Any, frame: tuple[int, int], estimated: bool, origin: Pa
         return polygons(segmentation, frame, estimated)
     if not isinstance(segmentation, dict):
         return None
-    counts, size = segmentation.get("counts"), segmentation.get("size")
-    if size != list(frame):
+    counts: Any = segmentation.get("counts")
+    if (size := segmentation.get("size")) != list(frame):
         raise CtxaugError(
             f"{origin}: an RLE mask has the size {size!r:.40}, but its image's is {list(frame)}."
         )

@@ -99,10 +99,9 @@ class Dataset:
         """The same classes and splits with other records. A record is known by its id."""
         records = tuple(records)
         present = {record.id for record in records}
+        # An emptied split stays, or else a held-out one could be left to pass for a lone split.
         splits = {
-            name: kept
-            for name, ids in self.splits.items()
-            if (kept := tuple(key for key in ids if key in present))
+            name: tuple(filter(present.__contains__, ids)) for name, ids in self.splits.items()
         }
         boxes = {record.id: record.boxes for record in self.records}
         areas = {
@@ -111,6 +110,8 @@ class Dataset:
             if record.id in self.areas and np.array_equal(record.boxes, boxes[record.id])
         }
         image_ids = self.image_ids if present <= self.image_ids.keys() else {}
+        if len(splits) == 1 and not present <= boxes.keys():  # new records join a lone split
+            splits = dict.fromkeys(splits, tuple(record.id for record in records))
         return replace(self, records=records, splits=splits, areas=areas, image_ids=image_ids)
 
     def split(self, name: str) -> "Dataset":
@@ -124,7 +125,8 @@ class Dataset:
         That is all of them if there are no splits, and a lone split whatever its name. Otherwise it
         is the split named for training, less any image that a held-out split also has.
         """
-        return self._training if self.splits else self
+        whole = len(self.splits) == 1 and len(*self.splits.values()) == len(self)
+        return self if whole or not self.splits else self._training
 
     def other_splits(self) -> dict[str, "Dataset"]:
         """Every split but the training one, with the images that are in none as `unlisted`."""
@@ -162,8 +164,8 @@ class Dataset:
         kept = tuple(key for key in self.splits[name] if key not in leaks)
         if not kept:
             raise CtxaugError(
-                f"Every image of the split {name!r} is also in a held-out split. "
-                "To learn from it all the same, name it with --split."
+                f"The split {name!r} has no image that is not also in a held-out split. "
+                "Name the split to learn from with --split."
             )
         if leaks:
             logger.warning(

@@ -2,10 +2,12 @@
 
 import hashlib
 import io
+import struct
 import warnings
 from abc import abstractmethod
 from dataclasses import dataclass, field
 from pathlib import Path, PurePath
+from typing import IO, cast
 
 import cv2
 import numpy as np
@@ -22,7 +24,12 @@ IMAGE_SUFFIXES = frozenset({*ENCODINGS.values(), *JPEG_SUFFIXES, ".tiff"})
 JPEG_QUALITY = 95
 
 _EXIF_ORIENTATION = 0x0112
-_JPEG_END = b"\xff\xd9"
+_JPEG_START, _JPEG_END = b"\xff\xd8", b"\xff\xd9"
+_JPEG_FRAMES = {0xFFC0, 0xFFC1, 0xFFC2}
+# What may come before the frame: tables, a restart interval, a comment and applications' data.
+_JPEG_SEGMENTS = {0xFFC4, 0xFFDB, 0xFFDD, 0xFFFE, *range(0xFFE0, 0xFFF0)}
+# Anything larger goes to Pillow, which refuses what is too large to decode safely.
+_ORDINARY_PIXELS = 50_000_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +51,9 @@ class StoredImage(ImageSource):
     """An image whose encoded bytes are at hand, so it can be copied without loss."""
 
     header: Header
+
+    def __str__(self) -> str:
+        return self.name
 
     @abstractmethod
     def read_bytes(self, start: int = 0) -> bytes:
@@ -104,11 +114,8 @@ class EncodedImage(StoredImage):
     def __init__(self, content: bytes, name: str) -> None:
         self.content = content
         self.name = name
-        self.header = _read_header(io.BytesIO(content), name)
+        self.header = _read_header(content, name)
         self.size = turn_size(self.header.size, self.header.orientation)
-
-    def __str__(self) -> str:
-        return self.name
 
     def read_bytes(self, start: int = 0) -> bytes:
         return self.content[start:]
@@ -151,22 +158,42 @@ def fingerprint(image: ImageSource) -> str:
     return hashlib.sha256(content).hexdigest()[:32]
 
 
-def _read_header(source: Path | io.BytesIO, name: str) -> Header:
+def _read_header(source: Path | bytes, name: str) -> Header:
     try:
-        with (
-            warnings.catch_warnings(action="ignore"),  # about large images and odd metadata
-            PIL.Image.open(source, formats=list(ENCODINGS)) as image,
-        ):
-            # For a PNG, asking for EXIF data that isn't in the header would decode the pixels.
-            turn = image.getexif().get(_EXIF_ORIENTATION) if "exif" in image.info else 1
-            return Header(
-                size=(image.height, image.width),
-                orientation=int(turn) if turn in range(1, 9) else 1,
-                encoding="JPEG" if image.format == "MPO" else str(image.format),
-                rgb=image.mode == "RGB" and image.format != "TIFF",
-            )
+        with io.BytesIO(source) if isinstance(source, bytes) else source.open("rb") as file:
+            return _plain_jpeg_header(file) or _any_header(file)
     except PIL.Image.DecompressionBombError as error:
         raise CtxaugError(f"The image {name} is too large. {error}") from error
-    except (OSError, ValueError, SyntaxError) as error:
+    except (OSError, ValueError, SyntaxError, struct.error) as error:
         cause = getattr(error, "strerror", None) or "it is corrupt, or not a known kind of image"
         raise CtxaugError(f"Can't read the image {name}: {cause}.") from error
+
+
+def _plain_jpeg_header(file: io.BufferedIOBase) -> Header | None:
+    """Skip to the size of an ordinary JPEG. With Pillow, this is most of opening a large set."""
+    if file.read(2) != _JPEG_START:
+        return None
+    while True:
+        marker, length, body = struct.unpack(">HH6s", file.read(10))
+        if marker in _JPEG_FRAMES:
+            bits, height, width, channels = struct.unpack(">BHHB", body)
+            ordinary = bits == 8 and 0 < height * width < _ORDINARY_PIXELS
+            return Header((height, width), 1, "JPEG", channels == 3) if ordinary else None
+        if marker not in _JPEG_SEGMENTS or length < 2 or body.startswith(b"Exif"):
+            return None
+        file.seek(length - 8, io.SEEK_CUR)
+
+
+def _any_header(file: io.BufferedIOBase) -> Header:
+    with (
+        warnings.catch_warnings(action="ignore"),  # about large images and odd metadata
+        PIL.Image.open(cast(IO[bytes], file), formats=list(ENCODINGS)) as image,
+    ):
+        # For a PNG, asking for EXIF data that isn't in the header would decode the pixels.
+        turn = image.getexif().get(_EXIF_ORIENTATION, 1) if "exif" in image.info else 1
+        return Header(
+            size=(image.height, image.width),
+            orientation=int(turn) if turn in range(1, 9) else 1,
+            encoding="JPEG" if image.format == "MPO" else str(image.format),
+            rgb=image.mode == "RGB" and image.format != "TIFF",
+        )

@@ -9,6 +9,7 @@ from ctxaug_jax.datasets.dataset import Dataset
 from ctxaug_jax.datasets.drafts import Draft, Listing
 from ctxaug_jax.datasets.images import ImageFile
 from ctxaug_jax.datasets.labelme import read_labelme
+from ctxaug_jax.datasets.tfds import read_tfds
 from ctxaug_jax.datasets.tree import Tree
 from ctxaug_jax.datasets.voc import read_voc
 from ctxaug_jax.datasets.yolo import read_yolo
@@ -27,10 +28,13 @@ def load_dataset(
     """Open a data set. Pixels and masks are decoded only when they are asked for.
 
     Args:
-        path: A folder or an annotation file.
+        path: A folder, an annotation file, or `tfds:NAME`. The format is recognised.
         split: The split to load. With none, every image is loaded once.
         need_images: If false, an image may be missing as long as its labels give its size.
     """
+    if str(path).startswith("tfds:"):
+        examples, folder = read_tfds(str(path).removeprefix("tfds:"), split)
+        return assemble(examples, folder, split, need_images)
     path = Path(path).expanduser()
     tree = _tree(path)
     for read in _READERS:

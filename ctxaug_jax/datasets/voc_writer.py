@@ -70,7 +70,7 @@ def _add(parent: Element, **children: object) -> Element:
     return parent
 
 
-def _corners(left: float, top: float, right: float, bottom: float) -> list[float]:
+def _corners(left: float, top: float, right: float, bottom: float) -> list[int | float]:
     """Whole numbers, which many readers need, unless rounding would leave nothing of the box."""
     digits = 3 if round(left) == round(right) or round(top) == round(bottom) else None
     corners = [round(value, digits) for value in (left, top, right, bottom)]

@@ -42,6 +42,10 @@ _MAX_FRACTION = 2
 
 def read_yolo(tree: Tree) -> Listing | None:
     """Read the label files beside the images, or in a `labels` folder that mirrors `images`."""
+    if tree.is_one_file and tree.scope not in tree.files(
+        ".yaml", ".yml", ".txt", ".data", ".names"
+    ):
+        return None
     if config := read_config(tree):
         tree = data_tree(tree, config)
     label_files = _pair(tree)

@@ -70,13 +70,15 @@ def read_config(tree: Tree) -> Config | None:
 def _config(path: Path, values: dict[str, Any]) -> Config:
     given = values.get("names") or []
     if isinstance(given, str):
-        given = read_names(path.parent / given) if (path.parent / given).is_file() else None
+        if not (path.parent / given).is_file():
+            raise CtxaugError(f"{path}: `names` must be a list, or a file that holds one.")
+        given = read_names(path.parent / given)
     pairs = given.items() if isinstance(given, dict) else enumerate(given)
     names = dict(sorted((int(index), name.strip()) for index, name in pairs))
     if names and values.get("nc") and int(values["nc"]) != len(names):
         raise CtxaugError(f"{path}: `nc` is {values['nc']}, but {len(names)} classes are named.")
     # Our own output lists every split under `splits`, and Ultralytics's keys repeat some of them.
-    own = values.get("splits") if isinstance(values.get("splits"), dict) else {}
+    own = values["splits"] if isinstance(values.get("splits"), dict) else {}
     usual = {key: value for key, value in values.items() if role(key) and key.isalpha()}
     sources = {**own, **{key: value for key, value in usual.items() if value not in own.values()}}
     ids = [int(key) for key in values.get("category_ids") or ()]

@@ -1,0 +1,88 @@
+import pickle
+
+import numpy as np
+import pytest
+
+from ctxaug_jax.datasets.dataset import Dataset
+from ctxaug_jax.datasets.images import EncodedImage
+from ctxaug_jax.errors import CtxaugError
+from ctxaug_jax.sample import Record
+from tests.datasets.builders import picture
+
+
+def with_splits(splits, ids="abcdeA"):
+    """Ids are letters, and a capital is a copy of its small letter's image."""
+    files = {key: EncodedImage(picture(ord(key.lower())), f"{key}.jpg") for key in ids}
+    empty = {"boxes": np.zeros((0, 4)), "labels": np.zeros(0)}
+    records = [Record(id=key, file=file, **empty) for key, file in files.items()]
+    splits = {name: tuple(members) for name, members in splits.items()}
+    return Dataset(records=records, classes=("owl",), splits=splits)
+
+
+def ids(data):
+    return "".join(record.id for record in data.records)
+
+
+@pytest.mark.parametrize(
+    ("splits", "expected"),
+    [
+        ({}, "abcdeA"),
+        ({"test": "ab"}, "ab"),
+        ({"Train2017": "ab", "val2017": "c"}, "ab"),
+        ({"train": "abc", "valid": "cd", "test": "be"}, "a"),
+        ({"train": "ab", "val": "Ac"}, "b"),
+        ({"train": "ab", "test": "c", "test_night": "bd"}, "a"),
+        ({"train": "ab", "val": "c", "trainval": "abc", "val_large": "bc"}, "ab"),
+        ({"train": "ab", "Segmentation/train": "a", "Segmentation/val": "bc"}, "ab"),
+        ({"Segmentation/train": "ab", "Segmentation/val": "bc"}, "a"),
+        ({"trainval": "abc", "val": "b", "test": "cd"}, "ab"),
+        ({"train": "ab", "train_small": "a", "val": "ab"}, "ab"),
+    ],
+)
+def test_the_training_split_holds_nothing_that_is_held_out(splits, expected):
+    training = with_splits(splits).training_split()
+    assert ids(training) == ids(training.training_split()) == expected
+
+
+@pytest.mark.parametrize(
+    "splits",
+    [
+        {"valid": "a", "test": "b"},
+        {"2007/train": "a", "2012/train": "b"},
+        {"train": "a", "test": "ab"},
+    ],
+)
+def test_an_unclear_training_split_must_be_named(splits):
+    with pytest.raises(CtxaugError, match="--split"):
+        with_splits(splits).training_split()
+
+
+def test_a_split_that_is_named_is_taken_whole():
+    data = with_splits({"train": "ab", "validation": "bc"})
+    assert ids(data.split("train").training_split()) == "ab"
+    assert ids(data.split("val")) == "bc"
+    with pytest.raises(CtxaugError, match="'train', 'validation'"):
+        data.split("test")
+
+
+def test_the_other_splits_lose_no_image():
+    others = with_splits({"train": "ab", "val": "bc"}).other_splits()
+    assert {name: ids(part) for name, part in others.items()} == {"val": "bc", "unlisted": "deA"}
+
+
+def test_a_subset_keeps_splits_and_ids():
+    part = with_splits({"train": "ab", "val": "cd"}).subset(np.array([3, 1]))
+    assert (ids(part), part.splits) == ("db", {"train": ("b",), "val": ("d",)})
+    assert part.image_ids["d"] == 4
+
+
+def test_a_subset_of_held_out_images_is_not_taken_for_a_lone_split():
+    with pytest.raises(CtxaugError, match="no image"):
+        with_splits({"train": "ab", "val": "cd"}).subset([2]).training_split()
+
+
+def test_a_pickled_copy_is_the_same_source():
+    data = with_splits({})
+    copy = pickle.loads(pickle.dumps(data))
+    assert repr(copy) == repr(data) != repr(data.subset([1, 0, 2, 3, 4, 5]))
+    assert np.array_equal(copy[np.int64(2)].image, data[2].image)

@@ -1,0 +1,84 @@
+import json
+import shutil
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from ctxaug_jax.datasets.load import NoAnnotationsError, load_dataset, load_images
+from ctxaug_jax.datasets.write import save_dataset
+from ctxaug_jax.errors import CtxaugError
+from tests.datasets.builders import coco, lay_out, voc
+
+SEGMENTATIONS = [[[1, 1, 9, 1, 9, 9]], {"size": [40, 60], "counts": [5, 5, 2390]}]
+SHAPE = {"label": "owl", "shape_type": "polygon", "points": [[1, 1], [9, 1], [9, 9]]}
+FILES = {
+    "a.json": coco({"a.jpg": [{"segmentation": one, "area": 4} for one in SEGMENTATIONS]}),
+    "b.json": {"shapes": [SHAPE], "imagePath": "a.jpg", "imageHeight": 40, "imageWidth": 60},
+    "a.xml": voc(("owl", 1, 1, 9, 9), head="<filename>a.jpg</filename>"),
+    "a.txt": "0 0.5 0.5 0.2 0.2\n1 0.1 0.1 0.9 0.1 0.5 0.5\n",
+    "data.yaml": "path: .\ntrain: .\nnc: 2\nnames: [bat, owl]\n",
+}
+NOISE = ["", "-", "1e999", "nan", "9" * 30, "\0", "\n", '"', "[", "<", ":", "é", "../", " "]
+VALUES = [None, True, -1, 0, 1e300, 10**400, float("nan"), "", "x", "\ud800", [], [[]], [None], {}]
+
+
+def ends_well(folder, files):
+    shutil.rmtree(folder, ignore_errors=True)
+    try:
+        data = load_dataset(lay_out(folder / "in", files | {"a.jpg": 1}))
+        save_dataset(data, folder / "out", "coco")
+    except CtxaugError:
+        return
+    for sample in load_dataset(folder / "out"):
+        assert (sample.boxes[:, 2:] > sample.boxes[:, :2]).all()
+        assert ((sample.boxes >= 0) & (sample.boxes <= (60, 40, 60, 40))).all()
+
+
+@settings(max_examples=200)
+@given(st.sampled_from(list(FILES)), st.data())
+def test_damaged_text_gives_a_result_or_a_clear_error(tmp_path_factory, name, data):
+    text = FILES[name] if isinstance(FILES[name], str) else json.dumps(FILES[name])
+    start, length = data.draw(st.integers(0, len(text))), data.draw(st.integers(0, 4))
+    text = text[:start] + data.draw(st.sampled_from(NOISE)) + text[start + length :]
+    labels = {"a.txt": FILES["a.txt"]} if name == "data.yaml" else {}
+    ends_well(tmp_path_factory.getbasetemp() / "damaged", labels | {name: text})
+
+
+def slots(node):
+    if isinstance(node, dict | list):
+        for key in node if isinstance(node, dict) else range(len(node)):
+            yield node, key
+            yield from slots(node[key])
+
+
+@settings(max_examples=300)
+@given(st.sampled_from(["a.json", "b.json"]), st.sampled_from(VALUES), st.data())
+def test_any_json_value_anywhere_gives_a_result_or_a_clear_error(
+    tmp_path_factory, name, value, data
+):
+    document = json.loads(json.dumps(FILES[name]))
+    node, key = data.draw(st.sampled_from(list(slots(document))))
+    node[key] = value
+    ends_well(tmp_path_factory.getbasetemp() / "damaged", {name: document})
+
+
+def test_plain_images_are_not_a_labelled_set(tmp_path):
+    lay_out(tmp_path, {"x/1.jpg": 1, "y/1.jpg": 2, "z.jpg": 3, ".hidden/2.jpg": 4, "a.json": {}})
+    (tmp_path / "x/loop").symlink_to(tmp_path)
+    with pytest.raises(NoAnnotationsError):
+        load_dataset(tmp_path)
+    assert [one.id for one in load_images(tmp_path).records] == ["./x/1.jpg", "./y/1.jpg", "z"]
+    assert load_images(tmp_path / "z.jpg")[0].boxes.shape == (0, 4)
+
+
+def test_a_named_file_is_read_whatever_lies_beside_it(tmp_path):
+    lay_out(tmp_path, FILES | {"a.jpg": 1, "b.jpg": 2})
+    formats = [load_dataset(tmp_path / name).format for name in FILES]
+    assert formats == ["coco", "labelme", "voc", "yolo", "yolo"]
+
+
+def test_a_file_of_no_known_kind_is_not_taken_for_its_neighbours(tmp_path):
+    lay_out(tmp_path, {"a.jpg": 1, "a.txt": FILES["a.txt"], "results.json": []})
+    with pytest.raises(NoAnnotationsError):
+        load_dataset(tmp_path / "results.json")
