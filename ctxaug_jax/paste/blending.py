@@ -61,8 +61,9 @@ def blend_into(image: Image, layer: Layer, blend: Blend) -> None:
     if layer.behind is not None:
         alpha = alpha * ~layer.behind
     colour = _poisson(window, layer) if blend == "poisson" else layer.colour
-    weight = alpha.astype(np.float32)  # OpenCV divides by the sum of the weights.
-    cv2.blendLinear(colour, window, weight, 255 - weight, dst=window)
+    weight = cv2.cvtColor(alpha, cv2.COLOR_GRAY2RGB)
+    under = cv2.multiply(window, ~weight, scale=1 / 255)
+    cv2.add(cv2.multiply(colour, weight, scale=1 / 255), under, dst=window)
 
 
 def motion_blur(image: Image, reach: tuple[int, int]) -> Image:

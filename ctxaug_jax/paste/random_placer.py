@@ -45,7 +45,7 @@ class RandomPlacer(Placer):
         height, width = stage.size
         least, most = self._settings.pixel_areas(stage.size)
         low, high = self._settings.scale
-        for _ in range(self._attempts):
+        for attempt in range(self._attempts):
             which_class, which_cutout, which_size = rng.random(3).tolist()
             label = self._labels[bisect.bisect(self._cumulative, which_class)]
             members, shares = self._members[label], self._shares[label]
@@ -61,7 +61,10 @@ class RandomPlacer(Placer):
             size = (max(round(rows * scale), 1), max(round(columns * scale), 1))
             corners = rng.random((self._PLACES, 2)) * (width - size[1], height - size[0])
             boxes = (position(x, y, size, cut, stage.size) for x, y in corners.tolist())
-            yield Paste(index, _least_crowded(boxes, stage))
+            crowding, box = _least_crowded(boxes, stage)
+            # A box that lies mostly on others is seldom accepted, and finding out is the slow part.
+            if crowding < size[0] * size[1] / 2 or attempt >= self._attempts // 2:
+                yield Paste(index, box)
 
 
 def _usable_shares(record: Record, settings: PasteSettings) -> Float[np.ndarray, " n"]:
@@ -71,10 +74,10 @@ def _usable_shares(record: Record, settings: PasteSettings) -> Float[np.ndarray,
     return areas * ((areas >= least) & (areas <= most) & ~record.crowd) / math.prod(record.size)
 
 
-def _least_crowded(boxes: Iterator[PixelBox], stage: Stage) -> PixelBox:
+def _least_crowded(boxes: Iterator[PixelBox], stage: Stage) -> tuple[float, PixelBox]:
     crowded = []
     for box in boxes:
-        if not (crowding := stage.crowding(box)):
-            return box
-        crowded.append((crowding, box))
-    return min(crowded)[1]
+        crowded.append((stage.crowding(box), box))
+        if not crowded[-1][0]:
+            break
+    return min(crowded)

@@ -65,7 +65,7 @@ class Stage:
 
     def crowding(self, box: Sequence[int]) -> float:
         """How much area a box shares with the objects' boxes. At 0, it touches no object."""
-        return float(sum(_shared(reach, box) for reach in self._reaches))
+        return sum(self._overlaps(box).values(), 0.0)
 
     def add(self, layer: Layer, label: int, truncated: bool, estimated: bool) -> Refusal | None:
         """Add an object and refit those that it covers, or change nothing and say why not."""
@@ -75,8 +75,10 @@ class Stage:
         whole, bottom = mask.area, mask.top + len(mask.pixels)
         if not whole:
             return Refusal.NO_FIT
-        near = self._near(mask)
+        near = self._overlaps((mask.left, mask.top, mask.left + mask.pixels.shape[1], bottom))
         nearer = [self._shape(index) for index in near if self.boxes[index][3] > bottom]
+        # A nearer object that is known only by its box may still lose a little of it.
+        farther = [i for i in near if self.boxes[i][3] <= bottom or not self._shape(i).exact]
         if nearer:
             behind, unsure = np.zeros_like(pixels), np.zeros_like(pixels)
             for shape in nearer:
@@ -90,7 +92,7 @@ class Stage:
                 return Refusal.HIDDEN
             layer = replace(layer, behind=behind)
             mask = Bitmap.from_window(pixels & ~behind, left, top, self.size, estimated)
-        if not self._cover(near, mask):
+        if not self._cover(farther, mask):
             return Refusal.HIDES
         self._shapes[len(self.boxes)] = _Shape(mask, whole, exact=True)
         self.boxes.append(mask.box.tolist())
@@ -116,10 +118,14 @@ class Stage:
             pasted=np.concatenate([original.pasted, added]),
         )
 
-    def _near(self, mask: Bitmap) -> list[int]:
-        rows, columns = mask.window
-        box = (columns.start, rows.start, columns.stop, rows.stop)
-        return [index for index, reach in enumerate(self._reaches) if _shared(reach, box)]
+    def _overlaps(self, box: Sequence[int]) -> dict[int, int | float]:
+        """The objects whose masks may reach into a box, and the area in question."""
+        left, top, right, bottom = box
+        return {
+            index: (min(x1, right) - max(x0, left)) * (min(y1, bottom) - max(y0, top))
+            for index, (x0, y0, x1, y1) in enumerate(self._reaches)
+            if x0 < right and left < x1 and y0 < bottom and top < y1
+        }
 
     def _shape(self, index: int) -> _Shape:
         if index not in self._shapes:
@@ -131,23 +137,24 @@ class Stage:
             self._shapes[index] = _Shape(visible, visible.area, exact)
         return self._shapes[index]
 
-    def _cover(self, near: list[int], cover: Bitmap) -> bool:
-        """Take `cover` out of the objects near it, unless one of them would lose too much."""
-        remains = {}
-        for index in near:
+    def _cover(self, indices: list[int], cover: Bitmap) -> bool:
+        """Take `cover` out of some objects, unless one of them would lose too much."""
+        covered = []
+        for index in indices:
             shape = self._shape(index)
             under = pixels_within(shape.visible, cover.left, cover.top, cover.pixels.shape)
-            if (under & cover.pixels).any():
-                remains[index] = without(shape.visible, cover)
+            if lost := np.count_nonzero(under & cover.pixels):
                 limit = self._max_hidden * (1 if shape.exact else _BOX_HIDDEN)
-                if remains[index].area < (1 - limit) * shape.whole:
+                if shape.whole - shape.visible.area + lost > limit * shape.whole:
                     return False
-        for index, visible in remains.items():
-            self._refit(index, visible, cover)
+                covered.append(index)
+        for index in covered:
+            self._refit(index, cover)
         return True
 
-    def _refit(self, index: int, visible: Bitmap, cover: Bitmap) -> None:
+    def _refit(self, index: int, cover: Bitmap) -> None:
         shape, mask = self._shapes[index], self._masks[index]
+        visible = without(shape.visible, cover)
         # A given box is looser than its mask, so only the sides that the paste hid are moved.
         moved = visible.box != shape.visible.box
         if moved.any():
@@ -168,9 +175,3 @@ def _reach(left: float, top: float, right: float, bottom: float) -> list[float]:
     """Where an object's mask may be. It is labelled apart from the box, and can stick out of it."""
     x, y = 2 + 0.05 * (right - left), 2 + 0.05 * (bottom - top)
     return [left - x, top - y, right + x, bottom + y]
-
-
-def _shared(a: Sequence[float], b: Sequence[int]) -> float:
-    if a[2] <= b[0] or b[2] <= a[0] or a[3] <= b[1] or b[3] <= a[1]:
-        return 0.0
-    return float((min(a[2], b[2]) - max(a[0], b[0])) * (min(a[3], b[3]) - max(a[1], b[1])))
