@@ -22,7 +22,7 @@ class RandomPlacer(Placer):
 
     _QUANTILES = np.linspace(0.02, 0.98, 49)
     # Places compared for one proposal: the first that overlaps the least is taken.
-    _PLACES = 6
+    _PLACES = 4
 
     def __init__(self, bank: Bank, settings: PasteSettings, data: Dataset) -> None:
         super().__init__(bank, settings)
@@ -45,6 +45,7 @@ class RandomPlacer(Placer):
         height, width = stage.size
         least, most = self._settings.pixel_areas(stage.size)
         low, high = self._settings.scale
+        ceiling = 1.0  # on the quantile of the size: it comes down as the image proves full
         for attempt in range(self._attempts):
             which_class, which_cutout, which_size = rng.random(3).tolist()
             label = self._labels[bisect.bisect(self._cumulative, which_class)]
@@ -56,7 +57,7 @@ class RandomPlacer(Placer):
             if smallest > largest:
                 yield Refusal.NO_FIT
                 continue
-            wanted = shares[int(which_size * len(shares))] * height * width
+            wanted = shares[int(which_size * ceiling * len(shares))] * height * width
             scale = min(max(math.sqrt(wanted / (rows * columns)), smallest), largest)
             size = (max(round(rows * scale), 1), max(round(columns * scale), 1))
             corners = rng.random((self._PLACES, 2)) * (width - size[1], height - size[0])
@@ -65,6 +66,8 @@ class RandomPlacer(Placer):
             # A box that lies mostly on others is seldom accepted, and finding out is the slow part.
             if crowding < size[0] * size[1] / 2 or attempt >= self._attempts // 2:
                 yield Paste(index, box)
+            else:
+                ceiling *= which_size
 
 
 def _usable_shares(record: Record, settings: PasteSettings) -> Float[np.ndarray, " n"]:

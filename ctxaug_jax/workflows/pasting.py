@@ -4,12 +4,13 @@ JAX is imported only if masks must be estimated or a context model is needed.
 """
 
 import logging
-from dataclasses import field
+from dataclasses import field, replace
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 
+from ctxaug_jax.context.settings import ContextSettings
 from ctxaug_jax.datasets.dataset import Dataset
 from ctxaug_jax.masks.estimate import fill_masks
 from ctxaug_jax.paste.copy_paste import CopyPaste
@@ -38,6 +39,8 @@ class PastingSettings:
     cutouts: Path | None = None
     """A folder of CLASS/NAME.png with transparency, to paste instead of the data's objects."""
     paste: PasteSettings = field(default_factory=PasteSettings)
+    context_model: ContextSettings = field(default_factory=ContextSettings)
+    """The model that is fitted when none is given. Its seed is added to the run's."""
 
     def __post_init__(self) -> None:
         if self.context and self.placements:
@@ -72,7 +75,8 @@ def make_copy_paste(data: Dataset, options: PastingSettings, seed: int) -> CopyP
             "so objects are placed at random."
         )
         return paste
-    model = _fit_model(data, options, seed)
+    recipe = options.context_model
+    model = _fit_model(data, replace(recipe, seed=(recipe.seed + seed) % 2**32))
     return paste.with_placements(score_placements(data, model, paste.settings, seed))
 
 
@@ -82,7 +86,7 @@ def _load_model(folder: Path) -> ContextModel:
     return load_context_model(folder)
 
 
-def _fit_model(data: Dataset, options: PastingSettings, seed: int) -> ContextModel:
+def _fit_model(data: Dataset, options: ContextSettings) -> ContextModel:
     from ctxaug_jax.context.fit import fit_context_model
 
-    return fit_context_model(data)
+    return fit_context_model(data, options)
