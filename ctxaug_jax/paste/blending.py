@@ -62,7 +62,7 @@ def blend_into(image: Image, layer: Layer, blend: Blend) -> None:
         alpha = alpha * ~layer.behind
     colour = _poisson(window, layer) if blend == "poisson" else layer.colour
     weight = cv2.cvtColor(alpha, cv2.COLOR_GRAY2RGB)
-    under = cv2.multiply(window, ~weight, scale=1 / 255)
+    under = cv2.multiply(window, cv2.bitwise_not(weight), scale=1 / 255)
     cv2.add(cv2.multiply(colour, weight, scale=1 / 255), under, dst=window)
 
 

@@ -1,6 +1,6 @@
 """Augmenting a data set on disk: the originals, copies with pasted objects, and a report."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import chain, count
 from pathlib import Path
@@ -70,10 +70,10 @@ def augment(
         raise CtxaugError("The placement `none` pastes nothing. Choose context or random.")
     outcome = Outcome(training, paste, [])
     copies = _copies(outcome, options, taken={record.id for record in dataset.records})
-    parts = {
-        next(iter(training.splits), None): chain(track(training.records, "Copying"), copies),
-        **{name: other.records for name, other in dataset.other_splits().items()},
-    }
+    # Originals go first, so that if names clash it is a copy that is renamed.
+    grown = chain(track(training.records, "Copying"), copies)
+    parts: dict[str | None, Iterable[Record]] = {next(iter(training.splits), None): grown}
+    parts.update((name, other.records) for name, other in dataset.other_splits().items())
     with staged_folder(out, inputs) as folder:
         write_dataset(folder, parts, like=with_classes(dataset, paste.classes), format=format)
         if not outcome.pastes:
