@@ -1,41 +1,66 @@
 """The method `auto`: an object is what its box holds and its surroundings don't."""
 
+import cv2
 import numpy as np
+from jaxtyping import Float
 
 from ctxaug_jax.bitmaps import Bitmap
-from ctxaug_jax.boxes import iou
-from ctxaug_jax.masks.crops import Crop
+from ctxaug_jax.boxes import area, intersection
+from ctxaug_jax.masks.crops import Crop, coverage, squared_radius
 from ctxaug_jax.masks.dinov2 import PATCH, load_dinov2, patch_features
+from ctxaug_jax.masks.gate import accept, stability
+from ctxaug_jax.masks.separation import score_patches, snap_to_edges
 from ctxaug_jax.sample import Sample
 
-_CELLS = 16
+# Patches across a crop. The coarse grid takes half the time and is as good for a small object.
+_FINE_GRID, _COARSE_GRID, _SMALL_AREA = 14, 10, 64**2
+# Pixels across the crop on which the outline is drawn.
+_SIDE = 112
+_MIN_STABILITY = 0.5
 
 
 class FeatureSegmenter:
-    """Separates each object from its surroundings by pretrained features."""
+    """Separates each object from its surroundings by DINOv2's features, with no training."""
 
     def __init__(self, weights: str) -> None:
         self._weights = load_dinov2(weights)
 
     def __call__(self, sample: Sample, wanted: list[int]) -> list[Bitmap | None]:
-        return [self._segment(Crop.around(sample.image, sample.boxes[index])) for index in wanted]
+        return [self._segment(sample, index) for index in wanted]
 
-    def _segment(self, crop: Crop) -> Bitmap | None:
-        found = np.asarray(patch_features(self._weights, crop.square(_CELLS * PATCH)))
-        features = found.reshape(_CELLS**2, -1) - found.mean((0, 1))
-        features /= np.linalg.norm(features, axis=1, keepdims=True) + 1e-6
-        affinity = np.exp((features @ features.T - 1) / 0.25)
-        np.fill_diagonal(affinity, 0)
-        left, top, right, bottom = crop.fractions(crop.box)
-        centres = (np.arange(_CELLS) + 0.5) / _CELLS
-        x, y = (2 * centres - left - right) / (right - left), (2 * centres - top - bottom)
-        y /= bottom - top
-        inside = np.outer(abs(y) < 1, abs(x) < 1).ravel()
-        radius = np.add.outer(y**2, x**2).ravel()
-        belief = inside * np.clip(1.1 - 0.65 * radius, 0.02, 0.98)
-        for _ in range(4):
-            near, far = (affinity @ side / side.sum() for side in (belief, 1 - belief))
-            scores = np.log(near / far) + 0.7 - radius
-            belief = inside * (1 + np.tanh(scores)) / 2
-        mask = crop.bitmap(np.tanh(scores / 2).reshape(_CELLS, _CELLS))
-        return mask if iou(mask.box[None], crop.box[None]) > 0.8 else None
+    def _segment(self, sample: Sample, index: int) -> Bitmap | None:
+        crop = Crop.around(sample.image, sample.boxes[index])
+        box = crop.fractions(crop.box)
+        cells = _COARSE_GRID if area(crop.box) < _SMALL_AREA else _FINE_GRID
+        features = patch_features(self._weights, crop.square(cells * PATCH))
+
+        bias = -0.31 - 0.2 * np.minimum(squared_radius(box, cells), 2)
+        bias -= _likely_object(crop.fractions(_rivals(sample, index)), cells)
+        guess = _likely_object(box[None], cells)
+        patches = np.asarray(score_patches(features, coverage(box, cells), guess, bias))
+
+        blurred = cv2.resize(patches, (_SIDE, _SIDE), interpolation=cv2.INTER_CUBIC)
+        inside = coverage(box, _SIDE)
+        if stability(blurred[inside > 0.5], margin=0.5) < _MIN_STABILITY:
+            return None
+        lab = cv2.cvtColor(crop.square(_SIDE), cv2.COLOR_RGB2Lab)
+        return accept(crop, np.asarray(snap_to_edges(blurred, lab, inside)))
+
+
+def _rivals(sample: Sample, index: int) -> Float[np.ndarray, "n 4"]:
+    """The boxes of the objects that may cover a part of this one's box."""
+    boxes, own = sample.boxes, sample.boxes[index]
+    # A larger box is more often the sofa behind a cat, unless it holds another cat.
+    limit = np.where(sample.labels == sample.labels[index], 2, 1) * area(own)
+    rival = (intersection(own[None], boxes)[0] > 0) & (area(boxes) < limit) & ~sample.crowd
+    rival[index] = False
+    return boxes[rival]
+
+
+def _likely_object(boxes: Float[np.ndarray, "n 4"], cells: int) -> Float[np.ndarray, "cells cells"]:
+    """A belief in an object that falls from the centre of each box to its corners."""
+    belief = np.zeros((cells, cells), np.float32)
+    for box in boxes:
+        blob = np.clip(1.1 - 0.65 * squared_radius(box, cells), 0.02, 0.98)
+        belief = np.maximum(belief, coverage(box, cells) * blob)
+    return belief

@@ -13,14 +13,14 @@ from ctxaug_jax.output import write_atomically
 from ctxaug_jax.sample import Record
 
 # Raise this with any change to the files' format or to what a method returns.
-_VERSION = 1
+_VERSION = 2
 
 
 class MaskCache:
     """The estimates of one method and one set of weights, refusals included."""
 
-    def __init__(self, method: str, weights: str) -> None:
-        self._folder = platformdirs.user_cache_path("ctxaug") / "masks"
+    def __init__(self, method: str, weights: str, folder: str | Path | None) -> None:
+        self._folder = Path(folder or platformdirs.user_cache_path("ctxaug") / "masks")
         self._recipe = [_VERSION, method, _identify(weights)]
 
     def read(self, record: Record, wanted: list[int]) -> list[RunLengths | None] | None:

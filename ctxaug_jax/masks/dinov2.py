@@ -5,12 +5,11 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-import safetensors.numpy
 from jaxtyping import Array, Float, UInt8
 
 from ctxaug_jax.errors import CtxaugError
 from ctxaug_jax.networks.conv import compute_dtype
-from ctxaug_jax.networks.pretrained import _download
+from ctxaug_jax.networks.pretrained import read_tensors
 from ctxaug_jax.networks.resnet import normalise
 
 PATCH = 14
@@ -29,11 +28,7 @@ _LAYERS = {
 
 def load_dinov2(source: str) -> dict[str, Any]:
     """Read a Hugging Face model, or a `.safetensors` file with the names that it has."""
-    path = source if source.endswith(".safetensors") else _download(source)
-    try:
-        tensors = safetensors.numpy.load_file(path)
-    except (OSError, safetensors.SafetensorError) as error:
-        raise CtxaugError(f"Can't read the weights {source}: {error}") from error
+    tensors = read_tensors(source)
 
     def affine(name: str) -> tuple[np.ndarray, np.ndarray]:
         return np.ascontiguousarray(tensors[f"{name}.weight"].T), tensors[f"{name}.bias"]

@@ -3,12 +3,13 @@
 import logging
 from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
 from typing import Literal
 
 import numpy as np
 
 from ctxaug_jax.bitmaps import Bitmap, Mask
-from ctxaug_jax.boxes import sizes
+from ctxaug_jax.boxes import extent, sizes
 from ctxaug_jax.datasets.dataset import Dataset
 from ctxaug_jax.datasets.stored_masks import RunLengths
 from ctxaug_jax.errors import CtxaugError
@@ -30,7 +31,12 @@ DEFAULT_WEIGHTS = {"auto": "facebook/dinov2-small", "sam": "facebook/sam2.1-hier
 _MIN_SIDE = 8
 
 
-def fill_masks(data: Dataset, method: Method = "auto", weights: str | None = None) -> Dataset:
+def fill_masks(
+    data: Dataset,
+    method: Method = "auto",
+    weights: str | None = None,
+    cache: str | Path | None = None,
+) -> Dataset:
     """Estimate the masks that are missing. An object whose estimate looks poor stays without one.
 
     Given masks are kept, and crowds get none. An estimate depends on its own image and that
@@ -40,7 +46,8 @@ def fill_masks(data: Dataset, method: Method = "auto", weights: str | None = Non
         data: Labelled images.
         method: `auto`, or `sam`, which is better and slower and needs the extra of that name.
         weights: A Hugging Face model, or a local copy: the `model.safetensors` of a DINOv2 for
-            `auto`, the folder of a SAM for `sam`.
+            `auto`, the folder of a SAM 2 for `sam`.
+        cache: The folder for estimates, in place of the one in the user's cache.
     """
     if method not in DEFAULT_WEIGHTS:
         raise CtxaugError(f"There is no mask method {method!r}. Choose auto or sam.")
@@ -48,15 +55,16 @@ def fill_masks(data: Dataset, method: Method = "auto", weights: str | None = Non
     if not jobs:
         return data
     weights = weights or DEFAULT_WEIGHTS[method]
-    cache = MaskCache(method, weights)
-    found = list(thread_map(lambda job: cache.read(*job), jobs))
+    stored = MaskCache(method, weights, cache)
+    found = list(thread_map(lambda job: stored.read(*job), jobs))
     if missing := [number for number, masks in enumerate(found) if masks is None]:
         segment = _load_segmenter(method, weights)
 
         def estimate(number: int) -> list[RunLengths | None]:
             record, wanted = jobs[number]
-            masks = [mask and RunLengths.encode(mask) for mask in segment(record.load(), wanted)]
-            cache.write(record, wanted, masks)
+            sample = replace(record.load(), boxes=_clipped(record))
+            masks = [mask and RunLengths.encode(mask) for mask in segment(sample, wanted)]
+            stored.write(record, wanted, masks)
             return masks
 
         estimates = track(thread_map(estimate, missing), "Estimating masks", len(missing))
@@ -71,14 +79,19 @@ def fill_masks(data: Dataset, method: Method = "auto", weights: str | None = Non
     result = data.with_records(filled.get(record.id, record) for record in data.records)
     before, after = _count_unmasked(data), _count_unmasked(result)
     logger.info(
-        "Estimated masks for %d of the %d objects that had only a box; %d were too unsure.",
+        "Estimated masks for %d of the %d objects with only a box; %d were unclear or too small.",
         *(before - after, before, after),
     )
     return result
 
 
+def _clipped(record: Record) -> np.ndarray:
+    """Readers clip boxes to the image, but a data set that was built in memory may not have."""
+    return np.clip(record.boxes, 0, extent(record.size))
+
+
 def _unmasked(record: Record) -> list[int]:
-    eligible = ~record.crowd & (sizes(record.boxes).min(1) >= _MIN_SIDE)
+    eligible = ~record.crowd & (sizes(_clipped(record)).min(1) >= _MIN_SIDE)
     return [index for index in np.flatnonzero(eligible).tolist() if record.masks[index] is None]
 
 
