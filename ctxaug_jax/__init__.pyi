@@ -1,5 +1,8 @@
 from .allocator import reuse_freed_memory as reuse_freed_memory
 from .bitmaps import Bitmap as Bitmap
+from .context.fit import fit_context_model as fit_context_model
+from .context.load import load_context_model as load_context_model
+from .context.settings import ContextSettings as ContextSettings
 from .datasets.dataset import Dataset as Dataset
 from .datasets.load import load_dataset as load_dataset
 from .datasets.load import load_images as load_images
@@ -27,11 +30,12 @@ from .paste.placements import Placements as Placements
 from .paste.settings import PasteSettings as PasteSettings
 from .sample import Sample as Sample
 from .settings import load_settings as load_settings
-from .workflows.augment import AugmentSettings as AugmentSettings
-from .workflows.augment import augment as augment
 from .training.distributed import Hosts as Hosts
 from .training.distributed import join_hosts as join_hosts
 from .training.step import Aux as Aux
 from .training.step import make_step as make_step
+from .workflows.augment import AugmentSettings as AugmentSettings
+from .workflows.augment import augment as augment
+from .workflows.train_context import train_context as train_context
 from .workflows.train_detector import TrainDetectorSettings as TrainDetectorSettings
 from .workflows.train_detector import train_detector as train_detector

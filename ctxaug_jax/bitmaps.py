@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 from jaxtyping import Bool, Float32
 
@@ -45,11 +46,12 @@ class Bitmap(Mask):
         estimated: bool = False,
     ) -> "Bitmap":
         """Trim a window that lies inside the frame to the pixels that are set."""
-        rows, columns = np.flatnonzero(pixels.any(1)), np.flatnonzero(pixels.any(0))
-        if not len(rows):
+        x, y, width, height = cv2.boundingRect(pixels.view(np.uint8))
+        if not width:
             return cls(np.zeros((0, 0), bool), 0, 0, frame, estimated)
-        tight = pixels[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1].copy()
-        return cls(tight, left + int(columns[0]), top + int(rows[0]), frame, estimated)
+        return cls(
+            pixels[y : y + height, x : x + width].copy(), left + x, top + y, frame, estimated
+        )
 
     @classmethod
     def from_array(cls, pixels: Bool[np.ndarray, "height width"]) -> "Bitmap":

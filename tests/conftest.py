@@ -1,4 +1,5 @@
 import os
+import tempfile
 
 # Set before JAX, TFDS or the hub client is imported, and inherited by child processes.
 os.environ["JAX_PLATFORMS"] = "cpu"
@@ -7,6 +8,7 @@ os.environ["JAX_NUMPY_RANK_PROMOTION"] = "raise"
 os.environ["HF_HUB_OFFLINE"] = "1"
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 os.environ["NO_GCE_CHECK"] = "true"
+os.environ["XDG_CACHE_HOME"] = (_cache := tempfile.TemporaryDirectory()).name
 
 import hypothesis
 import pytest

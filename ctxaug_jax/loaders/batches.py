@@ -11,9 +11,12 @@ from typing import Any
 
 import cv2
 import grain
+import jax
 import numpy as np
 
 from ctxaug_jax.errors import CtxaugError
+
+_MAX_DEFAULT_WORKERS = 16
 
 
 @dataclass(frozen=True)
@@ -84,6 +87,13 @@ def load_batches(
         yield from iterator
     finally:
         iterator.close()
+
+
+def default_workers() -> int:
+    """None on a CPU, where the network needs every core and one thread keeps up with it."""
+    if jax.default_backend() == "cpu":
+        return 0
+    return min(_MAX_DEFAULT_WORKERS, (os.cpu_count() or 1) - 1)
 
 
 def _draw(row: int, *, order: Any, batch_size: int, share: int, host: int, seed: int) -> Draw:

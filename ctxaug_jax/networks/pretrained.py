@@ -24,11 +24,7 @@ def load_backbone(source: str) -> tuple[Architecture, dict[str, Any]]:
         source: A Hugging Face model such as `timm/resnet50.tv_in1k`, or a `.safetensors` file
             with timm's or torchvision's names.
     """
-    path = Path(source).expanduser() if source.endswith(".safetensors") else _download(source)
-    try:
-        tensors = safetensors.numpy.load_file(path)
-    except (OSError, safetensors.SafetensorError) as error:
-        raise CtxaugError(f"Can't read the backbone weights {source}: {error}") from error
+    tensors = read_tensors(source)
     try:
         architecture = _architecture_of(tensors)
         return architecture, unflatten_dict(dict(_convert(tensors, architecture)))
@@ -36,6 +32,15 @@ def load_backbone(source: str) -> tuple[Architecture, dict[str, Any]]:
         raise CtxaugError(
             f"{source} is not a plain ResNet with timm's names: {error} is missing or doesn't fit."
         ) from error
+
+
+def read_tensors(source: str) -> dict[str, np.ndarray]:
+    """The weights of a Hugging Face model, or of a `.safetensors` file."""
+    path = Path(source).expanduser() if source.endswith(".safetensors") else _download(source)
+    try:
+        return safetensors.numpy.load_file(path)
+    except (OSError, safetensors.SafetensorError) as error:
+        raise CtxaugError(f"Can't read the weights {source}: {error}") from error
 
 
 def _download(name: str) -> Path:
@@ -49,9 +54,9 @@ def _download(name: str) -> Path:
         return Path(huggingface_hub.hf_hub_download(name, "model.safetensors"))
     except (OSError, ValueError) as error:
         raise CtxaugError(
-            f"Can't get the backbone weights {name!r} from Hugging Face ({type(error).__name__}). "
+            f"Can't get the weights {name!r} from Hugging Face ({type(error).__name__}). "
             "Check the name and the network, or fetch its model.safetensors on another machine "
-            "and give that file as the backbone."
+            "and give that file's path in place of the name."
         ) from error
 
 

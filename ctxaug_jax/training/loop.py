@@ -127,7 +127,7 @@ def train(
     seed: int = 0,
     run: Run | None = None,
     early_stopping: EarlyStopping | None = None,
-    checkpoint_seconds: float = 45,
+    checkpoint_seconds: float = 45.0,
     log_every: int = 10,
     description: str = "Training",
 ) -> State:

@@ -26,15 +26,29 @@ def replicate(tree: Any, mesh: Mesh) -> Any:
     )
 
 
+def check_batch_size(size: int, devices: int) -> None:
+    if size % devices:
+        raise CtxaugError(
+            f"A batch of {size} can't be split among {devices} devices. "
+            "Choose a --batch-size that is a multiple of that."
+        )
+
+
 def shard(batch: Any, mesh: Mesh) -> Any:
     """Split this host's part of a batch among its devices, along the first axis."""
-    count, devices = len(jax.tree.leaves(batch)[0]), len(mesh.local_devices)
-    if count % devices:
-        raise CtxaugError(
-            f"A batch of {count} can't be split among {devices} devices. "
-            "Choose a batch size that is a multiple of the number of devices."
-        )
+    check_batch_size(len(jax.tree.leaves(batch)[0]), len(mesh.local_devices))
     return jax.make_array_from_process_local_data(NamedSharding(mesh, PartitionSpec("data")), batch)
+
+
+def host_share(batch: Any) -> Any:
+    """This host's part of a batch that every host has made whole."""
+    hosts, host = jax.process_count(), jax.process_index()
+    return jax.tree.map(lambda rows: np.split(rows, hosts)[host], batch)
+
+
+def gather(tree: Any, mesh: Mesh) -> Any:
+    """Arrays that are split among the devices, whole and as NumPy arrays on every host."""
+    return jax.device_get(jax.device_put(tree, replicated(mesh)))
 
 
 def pad_rows(rows: np.ndarray, count: int) -> np.ndarray:

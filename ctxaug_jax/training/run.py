@@ -1,5 +1,6 @@
 """The folder of a training run: whose it is, what it was started with, and its metrics."""
 
+import hashlib
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -11,8 +12,11 @@ import filelock
 import jax
 from flax.traverse_util import flatten_dict
 
+from ctxaug_jax.datasets.dataset import Dataset
+from ctxaug_jax.datasets.images import fingerprint
 from ctxaug_jax.errors import CtxaugError
 from ctxaug_jax.output import write_atomically
+from ctxaug_jax.parallel import thread_map
 
 _IDENTITY, _LOCK, _METRICS = "run.json", ".lock", "metrics.jsonl"
 
@@ -35,6 +39,20 @@ class Run:
             *rows, _ = path.read_text(encoding="utf-8").split("\n")
             kept = [row + "\n" for row in rows if json.loads(row)["step"] <= step]
             write_atomically(path, "".join(kept).encode())
+
+
+def describe_data(data: Dataset) -> dict[str, Any]:
+    """A data set's part of a run's identity. Images count by content, so they may be moved."""
+    labels = hashlib.sha256()
+    for record in data.records:
+        labels.update(record.boxes.tobytes() + record.labels.tobytes() + record.crowd.tobytes())
+    images = "".join(thread_map(fingerprint, [record.file for record in data.records]))
+    return {
+        "images": len(data),
+        "classes": data.classes,
+        "labels_digest": labels.hexdigest()[:16],
+        "pixels_digest": hashlib.sha256(images.encode()).hexdigest()[:16],
+    }
 
 
 @contextmanager

@@ -2,7 +2,6 @@
 
 import hashlib
 import logging
-import os
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,23 +9,19 @@ from typing import Any
 import jax
 
 from ctxaug_jax.datasets.dataset import Dataset
-from ctxaug_jax.datasets.images import fingerprint
 from ctxaug_jax.detector.model import Detector
 from ctxaug_jax.detector.settings import DetectorSettings
 from ctxaug_jax.detector.training import init_detector, make_detector_step
 from ctxaug_jax.errors import CtxaugError
-from ctxaug_jax.loaders.batches import load_batches
+from ctxaug_jax.loaders.batches import default_workers, load_batches
 from ctxaug_jax.loaders.detection import DetectionExamples
-from ctxaug_jax.networks.conv import on_cpu
-from ctxaug_jax.parallel import thread_map
 from ctxaug_jax.settings import settings, to_plain
 from ctxaug_jax.training.loop import train
-from ctxaug_jax.training.run import open_run
+from ctxaug_jax.training.mesh import check_batch_size
+from ctxaug_jax.training.run import describe_data, open_run
 from ctxaug_jax.workflows.pasting import PastingSettings, make_copy_paste
 
 logger = logging.getLogger(__name__)
-
-_MAX_DEFAULT_WORKERS = 16
 
 
 @settings
@@ -41,11 +36,7 @@ def train_detector(
     data = data.training_split()
     if not options.cutouts and all(record.crowd.all() for record in data.records):
         raise CtxaugError("The training images have no labelled objects to learn from.")
-    if options.batch_size % jax.device_count():
-        raise CtxaugError(
-            f"A batch of {options.batch_size} can't be split among {jax.device_count()} devices. "
-            "Choose a --batch-size that is a multiple of that."
-        )
+    check_batch_size(options.batch_size, jax.device_count())
     with open_run(out, _identity(data, options)) as run:
         paste = make_copy_paste(data, options, options.seed)
         classes = paste.classes if paste else data.classes
@@ -65,7 +56,7 @@ def train_detector(
             batch_size=options.batch_size,
             steps=options.steps,
             seed=options.seed,
-            workers=_default_workers() if options.workers is None else options.workers,
+            workers=default_workers() if options.workers is None else options.workers,
             host=jax.process_index(),
             hosts=jax.process_count(),
         )
@@ -91,11 +82,6 @@ def train_detector(
     return detector
 
 
-def _default_workers() -> int:
-    # On a CPU the network needs every core, and one thread keeps up with it.
-    return 0 if on_cpu() else min(_MAX_DEFAULT_WORKERS, (os.cpu_count() or 1) - 1)
-
-
 def _identity(data: Dataset, options: TrainDetectorSettings) -> dict[str, Any]:
     """All that decides the weights. Files count by their content, so they may be moved."""
     identity = to_plain(options)
@@ -103,17 +89,7 @@ def _identity(data: Dataset, options: TrainDetectorSettings) -> dict[str, Any]:
     for name in ("context", "placements", "cutouts"):
         if path := getattr(options, name):
             identity[name] = _digest_files(path)
-    labels = hashlib.sha256()
-    for record in data.records:
-        labels.update(record.boxes.tobytes() + record.labels.tobytes() + record.crowd.tobytes())
-    images = "".join(thread_map(fingerprint, [record.file for record in data.records]))
-    identity["data"] = {
-        "images": len(data),
-        "classes": data.classes,
-        "labels_digest": labels.hexdigest()[:16],
-        "pixels_digest": hashlib.sha256(images.encode()).hexdigest()[:16],
-    }
-    return identity
+    return identity | {"data": describe_data(data)}
 
 
 def _digest_files(path: Path) -> str:

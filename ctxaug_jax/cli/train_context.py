@@ -1,0 +1,38 @@
+"""`ctxaug train-context`."""
+
+from pathlib import Path
+
+from ctxaug_jax.cli.arguments import Flags
+from ctxaug_jax.context.settings import ContextSettings
+from ctxaug_jax.datasets.load import load_dataset
+from ctxaug_jax.training.distributed import Hosts, join_hosts
+from ctxaug_jax.workflows.train_context import train_context
+
+
+def run(
+    data: str,
+    /,
+    *,
+    out: Path,
+    split: str | None = None,
+    validation_split: str | None = None,
+    config: Path | None = None,
+    settings: Flags[ContextSettings] = ContextSettings(),
+    hosts: Hosts = Hosts(),
+) -> None:
+    """Train a model of where objects belong. The same command resumes a run that was stopped.
+
+    Args:
+        data: A folder, an annotation file, or tfds:NAME.
+        out: The model's folder: a new or empty one, or that of the run to resume.
+        split: The split to learn from. The default is the one named for training.
+        validation_split: The split that decides when to stop. The default is a part of the
+            training split.
+        config: A YAML recipe of settings. Flags override it.
+        settings: How to train.
+        hosts: For training on several machines.
+    """
+    join_hosts(hosts)
+    validation = None if validation_split is None else load_dataset(data, validation_split)
+    model = train_context(load_dataset(data, split), out, settings, validation)
+    print(f"Saved a {settings.model} context model of {len(model.classes)} classes in {out}.")

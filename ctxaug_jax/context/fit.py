@@ -1,0 +1,28 @@
+"""From labelled images to a context model."""
+
+from ctxaug_jax.context.crop_training import fit_crops
+from ctxaug_jax.context.lesson import make_lesson
+from ctxaug_jax.context.model import ContextModel
+from ctxaug_jax.context.settings import ContextSettings
+from ctxaug_jax.context.tile_head import MEMBERS
+from ctxaug_jax.context.tile_training import fit_tiles
+from ctxaug_jax.datasets.dataset import Dataset
+from ctxaug_jax.training.run import Run
+
+
+def fit_context_model(
+    data: Dataset,
+    settings: ContextSettings = ContextSettings(),
+    validation: Dataset | None = None,
+    run: Run | None = None,
+) -> ContextModel:
+    """Learn where objects belong from the boxes of the data's training split.
+
+    Args:
+        data: Labelled images. Masks are not needed.
+        settings: Which model, and how to train it.
+        validation: Images that decide when to stop, in place of a part of the training split.
+        run: Where to save checkpoints and metrics, and resume from.
+    """
+    fit, members = (fit_tiles, MEMBERS) if settings.model == "tiles" else (fit_crops, 1)
+    return fit(make_lesson(data.training_split(), validation, settings, members), settings, run)

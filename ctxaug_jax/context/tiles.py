@@ -1,0 +1,46 @@
+"""The default context model: one backbone pass an image, however many boxes are scored."""
+
+import hashlib
+from collections.abc import Callable, Mapping
+from functools import partial
+
+import numpy as np
+from jaxtyping import Array
+
+from ctxaug_jax.context.model import ContextDescription, ContextModel
+from ctxaug_jax.context.tile_features import Tiles, cut_tiles, describe_tiles, tile_boxes, whiten
+from ctxaug_jax.context.tile_head import score_tiles
+from ctxaug_jax.sample import Image
+from ctxaug_jax.training.mesh import pad_rows, shard
+from ctxaug_jax.training.step import Variables
+
+
+def tiles_digest(tiles: Tiles) -> bytes:
+    return hashlib.sha256(tiles.data).digest()
+
+
+class TileModel(ContextModel):
+    """Describes each tile alone, and scores a box from the tiles that don't touch it."""
+
+    _boxes_per_device = 256
+
+    def __init__(
+        self,
+        description: ContextDescription,
+        variables: Variables,
+        known: Mapping[bytes, np.ndarray] | None = None,
+    ) -> None:
+        """`known` has the whitened features of the training images, by `tiles_digest`."""
+        super().__init__(description, variables)
+        self._known = known or {}
+
+    def _scorer(self, image: Image) -> Callable[[Array], Array]:
+        tiles, weights = cut_tiles(image), self._weights
+        features = self._known.get(tiles_digest(tiles))
+        if features is None:
+            # One image for each device, as in training, so that both give the same features.
+            batch = shard(pad_rows(tiles[None], self._mesh.size), self._mesh)
+            raw = describe_tiles(self.description.architecture, weights.get("backbone"), batch)
+            features = np.asarray(whiten(weights["whitening"], np.asarray(raw)[0]))
+        places = tile_boxes((image.shape[0], image.shape[1]))
+        return partial(score_tiles, weights["params"], features, places)

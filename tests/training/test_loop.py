@@ -1,0 +1,103 @@
+import json
+import logging
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+
+from ctxaug_jax import CtxaugError
+from ctxaug_jax.training.loop import EarlyStopping, train
+from ctxaug_jax.training.run import open_run
+from ctxaug_jax.training.step import Aux, create_state, make_step
+
+OPTIMIZER = optax.adam(0.1)
+
+
+def noisy_line(variables, batch, key):
+    line = variables["params"]
+    noise = 0.01 * jax.random.normal(key, batch["x"].shape)
+    return jnp.mean((line["slope"] * batch["x"] + line["offset"] + noise - batch["y"]) ** 2), Aux(
+        {}
+    )
+
+
+def batches_of(size=8, stop_at=None, nan_at=None):
+    def batches(start):
+        for step in range(start, 10_000):
+            if step == stop_at:
+                raise KeyboardInterrupt
+            x = np.random.default_rng(step).normal(size=size).astype(np.float32)
+            yield {"x": x, "y": 3 * x + (np.nan if step == nan_at else 1)}
+
+    return batches
+
+
+def fit(batches, steps, folder=None, **options):
+    line = {"params": {"slope": np.float32(0), "offset": np.float32(0)}}
+    arguments = make_step(noisy_line, OPTIMIZER), create_state(line, OPTIMIZER), batches
+    if folder is None:
+        return train(*arguments, steps=steps, **options)
+    with open_run(folder, {}) as run:
+        return train(*arguments, steps=steps, run=run, checkpoint_seconds=0.0, **options)
+
+
+def as_bytes(state):
+    return [np.asarray(leaf).tobytes() for leaf in jax.tree.leaves(state)]
+
+
+def logged(folder):
+    return [json.loads(row) for row in (folder / "metrics.jsonl").read_text().splitlines()]
+
+
+def test_it_finds_the_line_on_all_devices():
+    state = fit(batches_of(), 200)
+    assert float(state.params["slope"]) == pytest.approx(3, abs=0.02)
+    assert float(state.params["offset"]) == pytest.approx(1, abs=0.02)
+    assert len(state.params["slope"].devices()) == jax.device_count() == 2
+
+
+def test_a_resumed_run_equals_an_unbroken_one(tmp_path, caplog, monkeypatch):
+    monkeypatch.setattr(logging.getLogger("ctxaug_jax"), "propagate", True)
+    with pytest.raises(KeyboardInterrupt):
+        fit(batches_of(stop_at=3), 5, tmp_path, log_every=1)
+    with (tmp_path / "metrics.jsonl").open("a") as file:
+        file.write('{"step": 4, "loss": 1}\n{"step": 5, "lo')
+    with caplog.at_level(logging.INFO, "ctxaug_jax"):
+        resumed = fit(batches_of(), 5, tmp_path, log_every=1)
+    assert "Resumed from step 3 of 5" in caplog.text
+    assert as_bytes(resumed) == as_bytes(fit(batches_of(), 5))
+    assert [row["step"] for row in logged(tmp_path)] == [1, 2, 3, 4, 5]
+    assert as_bytes(fit(batches_of(stop_at=5), 5, tmp_path)) == as_bytes(resumed)
+
+
+def test_a_damaged_checkpoint_gives_way_to_the_one_before(tmp_path):
+    with pytest.raises(KeyboardInterrupt):
+        fit(batches_of(stop_at=2), 3, tmp_path)
+    for path in (tmp_path / "checkpoints/2").rglob("*"):
+        if path.is_file() and "METADATA" not in path.name:
+            path.write_bytes(path.read_bytes()[:9])
+    assert as_bytes(fit(batches_of(), 3, tmp_path)) == as_bytes(fit(batches_of(), 3))
+
+
+def test_a_non_finite_loss_stops_the_run_and_keeps_the_last_good_checkpoint(tmp_path):
+    with pytest.raises(CtxaugError, match="not finite at step 3"):
+        fit(batches_of(nan_at=2), 4, tmp_path)
+    assert max(path.name for path in (tmp_path / "checkpoints").iterdir()) == "2"
+    assert as_bytes(fit(batches_of(), 4, tmp_path)) == as_bytes(fit(batches_of(), 4))
+
+
+def test_early_stopping_returns_the_best_state_also_across_a_resume(tmp_path):
+    stopping = EarlyStopping(lambda state: abs(int(state.step) - 4.0), every=2, patience=2)
+    with pytest.raises(KeyboardInterrupt):
+        fit(batches_of(stop_at=7), 100, tmp_path, early_stopping=stopping)
+    best = fit(batches_of(), 100, tmp_path, early_stopping=stopping)
+    assert as_bytes(best) == as_bytes(fit(batches_of(), 4))
+    losses = {row["step"]: row["held_out_loss"] for row in logged(tmp_path) if "loss" not in row}
+    assert losses == {2: 2, 4: 0, 6: 2, 8: 4}
+
+
+def test_a_batch_that_the_devices_cannot_share_is_explained():
+    with pytest.raises(CtxaugError, match="batch of 3 can't be split among 2 devices"):
+        fit(batches_of(size=3), 1)
