@@ -14,7 +14,7 @@ from ctxaug_jax.datasets.dataset import Dataset, Skipped
 from ctxaug_jax.datasets.drafts import Draft, Found, Listing, Unusable
 from ctxaug_jax.datasets.images import AbsentImage, StoredImage
 from ctxaug_jax.datasets.orientation import turn_points
-from ctxaug_jax.datasets.splits import find_split
+from ctxaug_jax.datasets.splits import find_split, role
 from ctxaug_jax.datasets.stored_masks import Polygons, turn_mask
 from ctxaug_jax.datasets.tree import base_name, printable, stem_of
 from ctxaug_jax.errors import CtxaugError
@@ -52,6 +52,9 @@ def assemble(listing: Listing, path: Path | None, split: str | None, need_images
         for name in draft.splits if split is None else [split]:
             members[name][key] = None
 
+    # A training split that is named but empty must not leave a held-out one to stand in for it.
+    if members and split is None and "train" not in map(role, members):
+        members.update({name: {} for name in listing.named_splits if role(name) == "train"})
     _warn(skipped)
     # Ids that restart in each split can't name images once the splits are together.
     distinct = len(set(own_ids.values()) - {None}) == len(own_ids)

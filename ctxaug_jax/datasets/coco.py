@@ -30,7 +30,7 @@ from ctxaug_jax.errors import CtxaugError
 
 Json = dict[str, Any]
 
-_OTHER_TASKS = re.compile(r"(captions|person_keypoints|panoptic|stuff|image_info|labels)_")
+_OTHER_TASKS = re.compile(r"(captions|person_keypoints|panoptic|stuff|image_info)_")
 _GENERIC_WORDS = re.compile(r"instances?|annotations?|coco|labels?|result", re.IGNORECASE)
 _SECTIONS = rb'"(images|annotations|categories|licenses)"\s*:\s*\['
 
@@ -43,6 +43,7 @@ def read_coco(tree: Tree) -> Listing | None:
     listing = Listing(format="coco", drafts=[], classes=[])
     labels = _merge_categories(tree, documents, listing)
     for path, split in _split_names(list(documents)).items():
+        listing.named_splits += [split] if split and not documents[path]["images"] else []
         _read_images(tree, path, documents[path], split, labels[path], listing)
     return listing
 
@@ -125,7 +126,8 @@ def _merge_categories(
         seen: Counter[str] = Counter()
         for category in document["categories"]:
             key = _key(category.get("id"))
-            name = str(category.get("name", key)).strip()
+            name = "" if category.get("name") is None else str(category["name"]).strip()
+            name = name or str(key)
             if key in own and own[key][0] != name:
                 raise CtxaugError(
                     f"{tree.root / path}: the category id {key!r} is a duplicate, used for both "

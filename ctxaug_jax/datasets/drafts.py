@@ -62,12 +62,13 @@ class Draft:
 
 @dataclass(kw_only=True)
 class Listing:
-    """All of a data set's entries, in every split."""
+    """All of a data set's entries, in every split. `named_splits` may include empty ones."""
 
     format: str
     drafts: list[Draft]
     classes: Sequence[str]
     category_ids: Sequence[int] = ()
+    named_splits: list[str] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
 
 
@@ -106,7 +107,7 @@ def polygons(
     rings: Iterable[np.ndarray], frame: tuple[int, int], estimated: bool = False
 ) -> Polygons | None:
     """The mask of those (N, 2) rings that can enclose anything, if there are any."""
-    # The bound also rules out NaN. Filling a ring costs memory in proportion to its length.
-    reach = 10 * max(frame)
-    usable = tuple(ring for ring in rings if len(ring) >= 3 and abs(ring).max() < reach)
+    # Filling costs memory in proportion to a ring's length. The bound also rules out NaN.
+    bound = (10 * max(frame)) ** 2
+    usable = tuple(one for one in rings if len(one) >= 3 and np.vdot(one, one) < bound * len(one))
     return Polygons(usable, frame, estimated) if usable else None

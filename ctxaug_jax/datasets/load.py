@@ -1,5 +1,8 @@
 """Opening a data set, whatever its format."""
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -22,6 +25,19 @@ class NoAnnotationsError(CtxaugError):
     """A folder holds no annotations of a known format, as opposed to broken ones."""
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Millions of new objects, none in a cycle, would be scanned again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_collector_paused()
 def load_dataset(
     path: str | Path, split: str | None = None, *, need_images: bool = True
 ) -> Dataset:

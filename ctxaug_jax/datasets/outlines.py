@@ -13,7 +13,7 @@ from ctxaug_jax.datasets.stored_masks import Polygons
 Ring = Float[np.ndarray, "_points 2"]
 
 # A ring that falls short of its box by less than this many pixels is left alone.
-_SLACK = 0.1
+_SLACK = 0.002
 # Bridges are chosen among this many points of each ring, which bounds the search.
 _BRIDGE_ENDS = 200
 

@@ -66,6 +66,7 @@ def best_name(names: Sequence[str], wanted: str) -> str | None:
 
 def training_name(names: Sequence[str]) -> str | None:
     """The split to learn from, or `None` if the names don't tell."""
+    names = [name for name in names if name != UNLISTED] or names
     if len(names) == 1:
         return names[0]
     return best_name(names, "train" if "train" in map(role, names) else "trainval")
@@ -75,8 +76,9 @@ def held_out_names(training: str, splits: Mapping[str, AbstractSet[str]]) -> lis
     """The splits whose images must not be learned from, given each split's images.
 
     Some lists overlap the training split by design, and are not held out: those of another task
-    (VOC's `Segmentation/val`), `val` beside `trainval`, a list that widens another (`val_large`),
-    and a `val` that is just the training split again, as Ultralytics needs when there is no other.
+    (VOC's `Segmentation/val`), `val` beside `trainval`, and a list that widens another
+    (`val_large`). Nor is one that is the training split again, which holds nothing out: that is how
+    a YOLO config says that there is no validation data.
     """
     roles = ("test",) if role(training) == "trainval" else ("val", "test")
     return [

@@ -223,14 +223,18 @@ def _shared_end(name: str, path: str) -> int:
 def _closeness(folder: str, near: str, split: str | None) -> tuple[int, ...]:
     """How well an image folder suits an annotation file. It starts below 0 for another split's."""
     parts, home = fold(folder).split("/"), fold(near).split("/")[:-1]
-    roles = {role(part) for part in parts} - {None}
-    if split is None or not roles:
-        fit = 2 * (split is not None and fold(split) in parts)
+    shared = shared_start(parts, home)
+    if split is None:
+        fit = 0
+    elif fold(split) in parts:
+        fit = 2
+    elif role(split) and role(split) in map(role, parts):
+        fit = 1
     else:
-        fit = 2 if fold(split) in parts else 1 if role(split) in roles else -1
+        fit = -any(map(role, parts[shared:]))
     return (
         fit,
-        shared_start(parts, home),
+        shared,
         shared_start(parts[::-1], home[::-1]),
         not _IMAGE_FOLDERS.isdisjoint(parts),
         -len(parts) if folder else 0,

@@ -186,6 +186,7 @@ def _set_splits(tree: Tree, drafts: Mapping[str, Draft], listing: Listing) -> No
         if home not in homes:
             continue
         split = f"{base_name(home[:-1])}/{name}".lstrip("/") if len(homes) > 1 else name
+        listing.named_splits.append(split)
         for line in lines:
             keys = (line, fold(line), stem_of(line), fold(stem_of(line)))
             if found := next((by_key[home, key] for key in keys if (home, key) in by_key), None):

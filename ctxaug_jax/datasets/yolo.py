@@ -53,6 +53,7 @@ def read_yolo(tree: Tree) -> Listing | None:
         return None
     listing = Listing(format="yolo", drafts=[], classes=[])
     splits = read_splits(tree, config, listing.skipped)
+    listing.named_splits = list(splits)
     labels = _set_classes(tree, config, list(label_files.values()), listing)
     labelled_folders = {folder_of(image) for image in label_files}
     for image in tree.images:
@@ -174,8 +175,8 @@ def _objects(
             )
         if not index.is_integer() or int(index) not in labels:
             raise CtxaugError(
-                f"{where}, has the class index {index:g}, but the {len(labels)} classes run from "
-                f"{min(labels, default=0)} to {max(labels, default=0)}."
+                f"{where}, has the class index {index:g}, which is not among the {len(labels)} "
+                "classes that are named. Indices count from 0."
             )
         if (largest := max(map(abs, values))) > _MAX_FRACTION:
             raise CtxaugError(

@@ -74,7 +74,7 @@ def _config(path: Path, values: dict[str, Any]) -> Config:
             raise CtxaugError(f"{path}: `names` must be a list, or a file that holds one.")
         given = read_names(path.parent / given)
     pairs = given.items() if isinstance(given, dict) else enumerate(given)
-    names = dict(sorted((int(index), name.strip()) for index, name in pairs))
+    names = dict(sorted((int(index), name.strip() or str(index)) for index, name in pairs))
     if names and values.get("nc") and int(values["nc"]) != len(names):
         raise CtxaugError(f"{path}: `nc` is {values['nc']}, but {len(names)} classes are named.")
     # Our own output lists every split under `splits`, and Ultralytics's keys repeat some of them.

@@ -28,6 +28,7 @@ def ids(data):
     [
         ({}, "abcdeA"),
         ({"test": "ab"}, "ab"),
+        ({"default": "ab", "unlisted": "c"}, "ab"),
         ({"Train2017": "ab", "val2017": "c"}, "ab"),
         ({"train": "abc", "valid": "cd", "test": "be"}, "a"),
         ({"train": "ab", "val": "Ac"}, "b"),

@@ -72,6 +72,21 @@ def test_plain_images_are_not_a_labelled_set(tmp_path):
     assert load_images(tmp_path / "z.jpg")[0].boxes.shape == (0, 4)
 
 
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"train.json": coco({}), "test.json": coco({"a.jpg": []})},
+        {"a.xml": voc(), "ImageSets/Main/train.txt": "", "ImageSets/Main/test.txt": "a"},
+        {"data.yaml": "names: [owl]\ntrain: gone\nval: ."},
+    ],
+)
+def test_a_held_out_split_does_not_stand_in_for_an_empty_training_one(tmp_path, files):
+    data = load_dataset(lay_out(tmp_path, files | {"a.jpg": 1}))
+    assert len(data) == 1
+    with pytest.raises(CtxaugError, match="'train' has no image"):
+        data.training_split()
+
+
 def test_a_named_file_is_read_whatever_lies_beside_it(tmp_path):
     lay_out(tmp_path, FILES | {"a.jpg": 1, "b.jpg": 2})
     formats = [load_dataset(tmp_path / name).format for name in FILES]
