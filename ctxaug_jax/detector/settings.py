@@ -32,7 +32,7 @@ class NetworkSettings:
 class DetectorSettings:
     """How to train a detector."""
 
-    steps: PositiveInt = 1200
+    steps: PositiveInt = 900
     """The length of the run. The schedules stretch with it."""
     batch_size: PositiveInt = 16
     """Images a step, over all devices and hosts."""

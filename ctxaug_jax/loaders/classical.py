@@ -5,7 +5,7 @@ from typing import Annotated
 
 import cv2
 import numpy as np
-from jaxtyping import Float, Float32
+from jaxtyping import Float, Float32, UInt8
 from pydantic import Field
 
 from ctxaug_jax import boxes as geometry
@@ -83,7 +83,7 @@ def _choose_colour(strength: float, rng: np.random.Generator) -> Float[np.ndarra
 
 def render_view(
     image: Image, boxes: Float[np.ndarray, "n 4"], view: View, size: int
-) -> tuple[Image, Float32[np.ndarray, "n 4"]]:
+) -> tuple[UInt8[np.ndarray, "size size 3"], Float32[np.ndarray, "n 4"]]:
     """The view as a square image, and the pixel `boxes` in fractions of it, not yet clipped."""
     extent = geometry.extent((image.shape[0], image.shape[1]))
     corner, span = np.tile(view.window[:2], 2), np.tile(geometry.sizes(view.window), 2)
@@ -115,7 +115,7 @@ def _whole_pixels(
     return np.concatenate([start, np.maximum(box[2:].round(), start + 1)])
 
 
-def resize(image: Image, size: tuple[int, int]) -> np.ndarray:
+def resize(image: Image, size: tuple[int, int]) -> UInt8[np.ndarray, "rows columns 3"]:
     """Stretch to `(height, width)`, skipping no source pixel, which would alias."""
     height, width = size
     # Bilinear up to a whole multiple of the size, then a box filter: OpenCV's area filter is

@@ -1,0 +1,161 @@
+"""Whole runs of `train-detector`, each in processes of its own."""
+
+import json
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import time
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from ctxaug_jax.cli.main import main
+from ctxaug_jax.datasets.load import load_dataset
+from ctxaug_jax.datasets.write import save_dataset
+from ctxaug_jax.errors import CtxaugError
+from ctxaug_jax.settings import load_settings
+from ctxaug_jax.workflows.detect import detect
+from ctxaug_jax.workflows.train_detector import TrainDetectorSettings, train_detector
+from tests.detector.tiny import write_tiny_job
+
+PROGRAM = "import sys; from ctxaug_jax.cli.main import main; sys.exit(main())"
+
+
+@pytest.fixture(scope="module")
+def job(tmp_path_factory, tiny_backbone):
+    # The last stage trains with its batch norm, whose statistics must span the devices.
+    folder = tmp_path_factory.mktemp("job")
+    return write_tiny_job(folder, tiny_backbone, frozen_stages=3, train_batch_norm=True)
+
+
+@pytest.fixture(scope="module")
+def start(job, tmp_path_factory):
+    cache, started = tmp_path_factory.mktemp("compiled"), []
+
+    def launch(out, *flags, devices=1):
+        command = ["train-detector", job[0], "--config", job[1], "--out", str(out), *flags]
+        env = {"JAX_NUM_CPU_DEVICES": str(devices), "JAX_COMPILATION_CACHE_DIR": str(cache)}
+        started.append(
+            subprocess.Popen(
+                [sys.executable, "-c", PROGRAM, *command],
+                env=os.environ | env,
+                stderr=subprocess.PIPE,
+                text=True,
+            )
+        )
+        return started[-1]
+
+    yield launch
+    for process in started:
+        process.kill()
+
+
+def finish(process):
+    _, errors = process.communicate(timeout=600)
+    assert process.returncode == 0, errors
+    return errors
+
+
+@pytest.fixture(scope="module")
+def unbroken(start, tmp_path_factory):
+    out = tmp_path_factory.mktemp("unbroken")
+    finish(start(out))
+    return out
+
+
+def losses(out):
+    return [json.loads(row)["loss"] for row in (out / "metrics.jsonl").read_text().splitlines()]
+
+
+def test_a_killed_run_resumes_and_ends_with_the_same_bytes(start, unbroken, tmp_path):
+    process = start(tmp_path, "--checkpoint-seconds", "0")
+    while process.poll() is None and not any(p.name.isdecimal() for p in tmp_path.glob("check*/*")):
+        time.sleep(0.01)
+    process.kill()
+    process.communicate()
+    assert process.returncode == -signal.SIGKILL
+    assert not (tmp_path / "model.safetensors").exists()
+
+    assert "Resumed from step" in finish(start(tmp_path, "--workers", "1"))
+    weights = [(out / "model.safetensors").read_bytes() for out in (tmp_path, unbroken)]
+    assert weights[0] == weights[1]
+
+
+def test_four_devices_give_the_losses_of_one(start, unbroken, tmp_path):
+    assert "on 4 cpu device" in finish(start(tmp_path, devices=4))
+    np.testing.assert_allclose(losses(tmp_path), losses(unbroken), rtol=2e-3)
+
+
+def test_two_processes_give_the_losses_of_one(start, unbroken, tmp_path):
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{probe.getsockname()[1]}"
+    flags = "--hosts.coordinator", address, "--hosts.count", "2", "--hosts.index"
+    for process in [start(tmp_path, *flags, index) for index in "01"]:
+        assert "on 2 cpu device" in finish(process)
+    np.testing.assert_allclose(losses(tmp_path), losses(unbroken), rtol=2e-3)
+    assert (tmp_path / "checkpoints" / "20").is_dir()
+    assert (tmp_path / "model.safetensors").is_file()
+
+
+def test_changed_settings_or_data_are_refused_by_name(job, unbroken):
+    data, options = load_dataset(job[0]), load_settings(TrainDetectorSettings, job[1])
+    with pytest.raises(CtxaugError, match="placement was 'random' and is now 'none'"):
+        train_detector(data, unbroken, replace(options, placement="none"))
+    moved = data.with_records(replace(one, boxes=one.boxes * 0.9) for one in data.records)
+    with pytest.raises(CtxaugError, match=r"data\.labels_digest was"):
+        train_detector(moved, unbroken, options)
+
+
+def test_a_run_that_never_began_does_not_hold_its_folder(job, tmp_path):
+    for name in ("typo.safetensors", "other.safetensors"):
+        options = TrainDetectorSettings(placement="none", backbone=name)
+        with pytest.raises(CtxaugError, match=f"Can't read .*{name}"):
+            train_detector(load_dataset(job[0]), tmp_path, options)
+
+
+def test_data_without_objects_is_refused(job, tmp_path):
+    data = load_dataset(job[0])
+    empty = data.with_records(one for one in data.records if not len(one.labels))
+    with pytest.raises(CtxaugError, match="no labelled objects"):
+        train_detector(empty, tmp_path)
+
+
+def test_the_model_detects_in_a_data_set_and_in_plain_images(job, unbroken, tmp_path, capsys):
+    results, plain = tmp_path / "results.json", tmp_path / "plain.json"
+    assert main(["detect", str(unbroken), job[0], "--out", str(results)]) == 0
+    assert {row["image_id"] for row in json.loads(results.read_text())} == set(range(1, 11))
+    assert main(["evaluate", job[0], str(results)]) == 0
+    assert "VOC all-point mAP" in capsys.readouterr().out
+
+    images, drawn = shutil.copytree(f"{job[0]}/images", tmp_path / "in"), tmp_path / "drawn"
+    flags = "--out", str(plain), "--draw", str(drawn), "--draw-above", "0"
+    assert main(["detect", str(unbroken), str(images), *flags]) == 0
+    assert json.loads(plain.read_text()) == json.loads(results.read_text())
+    assert sorted(p.name for p in drawn.glob("*.jpg")) == sorted(p.name for p in images.iterdir())
+
+
+def test_detect_matches_classes_by_name(job, unbroken, tmp_path):
+    data = load_dataset(job[0])
+    renamed = replace(data, classes=("other", *data.classes[:0:-1]))
+    save_dataset(renamed, tmp_path / "renamed", "coco")
+
+    def named(path, classes):
+        found = detect(unbroken, path, tmp_path / "results.json")
+        return [
+            (classes[k], s) for one in found for k, s in zip(one.labels, one.scores, strict=True)
+        ]
+
+    expected = [row for row in named(job[0], data.classes) if row[0] != data.classes[0]]
+    assert expected
+    assert named(tmp_path / "renamed", renamed.classes) == expected
+
+
+def test_detect_never_writes_over_annotations(job, unbroken, capsys):
+    assert main(["detect", str(unbroken), job[0], "--out", f"{job[0]}/annotations.json"]) == 1
+    assert "is not a results list" in capsys.readouterr().err
+    assert len(load_dataset(job[0])) == 10
