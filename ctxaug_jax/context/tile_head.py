@@ -1,19 +1,40 @@
 """The small network that scores a box from the features of the tiles that don't touch it."""
 
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float
+import numpy as np
+from jaxtyping import Array, Bool, Float, UInt8
 
 from ctxaug_jax import boxes as geometry
 
 #: Heads that are trained side by side and averaged. Each is kept from different images.
 MEMBERS = 4
 
-_ATTENTION_HEADS, _VALUES, _HIDDEN = 8, 128, 128
-_TILE_DROPOUT = 0.1
+_ATTENTION_HEADS, _VALUES, _HIDDEN = 8, 128, 256
+_TILE_DROPOUT, _SCENE_DROPOUT, _HIDDEN_DROPOUT = 0.1, 0.5, 0.4
+# The logit, before training, of a tile showing a given class.
+_RARE = -3.0
+
+
+class Noise(NamedTuple):
+    """Random bytes for dropout. One draw for a whole batch is much quicker than `nn.Dropout`."""
+
+    tiles: UInt8[Array, "*boxes tiles"]
+    pooled: UInt8[Array, "*boxes values"]
+    hidden: UInt8[Array, "*boxes hidden"]
+
+    @classmethod
+    def draw(cls, key: Array, boxes: tuple[int, ...], tiles: int) -> "Noise":
+        noise = jax.random.bits(key, (*boxes, tiles + _VALUES + _HIDDEN), jnp.uint8)
+        return cls(*jnp.split(noise, [tiles, tiles + _VALUES], axis=-1))
+
+
+def _kept(noise: UInt8[Array, " n"], rate: float) -> Bool[Array, " n"]:
+    return noise >= round(256 * rate)
 
 
 def outside(tiles: Float[Array, "tiles 4"], box: Float[Array, "4"]) -> Bool[Array, " tiles"]:
@@ -60,20 +81,17 @@ class TileHead(nn.Module):
         features: Float[Array, "tiles dimensions"],
         tiles: Float[Array, "tiles 4"],
         box: Float[Array, "4"],
-        key: Array | None = None,
+        noise: Noise | None = None,
     ) -> tuple[Float[Array, " outcomes"], Float[Array, "tiles classes"]]:
-        """The logits for the box, and those for what each tile shows. A `key` turns dropout on."""
+        """The logits for the box, and those for what each tile shows. `noise` turns dropout on."""
         values = nn.Dense(_VALUES, name="values")(features)
-        shown = nn.Dense(self.classes, bias_init=nn.initializers.constant(-3), name="shown")(values)
+        shown = nn.Dense(self.classes, name="shown")(values) + _RARE
 
         visible = outside(tiles, box)
-        keys = [None] * 3 if key is None else jax.random.split(key, 3)
-        if key is not None:
-            visible &= jax.random.bernoulli(keys[0], 1 - _TILE_DROPOUT, visible.shape)
+        if noise:
+            visible &= _kept(noise.tiles, _TILE_DROPOUT)
         places = nn.relu(nn.Dense(32, name="places")(_describe_places(tiles, box)))
-        attention = nn.Dense(
-            _ATTENTION_HEADS, kernel_init=nn.initializers.normal(1.0), name="attention"
-        )(places)
+        attention = nn.Dense(_ATTENTION_HEADS, name="attention")(places)
         weights = jax.nn.softmax(jnp.where(visible[:, None], attention, -1e9), 0) * visible[:, None]
 
         pooled = jnp.einsum("th,thd->hd", weights, values.reshape(*weights.shape, -1)).ravel()
@@ -83,18 +101,32 @@ class TileHead(nn.Module):
         shape = nn.relu(nn.Dense(64, name="shape")(_describe_box(box)))
         shape = nn.Dense(_HIDDEN, name="shape_out")(shape)
 
-        scene = _dropout(jnp.concatenate([pooled, evidence[:, -1]]), 0.3, keys[1])
-        hidden = nn.gelu(nn.Dense(_HIDDEN, name="scene")(scene) + shape)
-        logits = nn.Dense(self.classes + 1, name="logits")(_dropout(hidden, 0.2, keys[2]))
+        if noise:
+            pooled *= _kept(noise.pooled, _SCENE_DROPOUT) / (1 - _SCENE_DROPOUT)
+        scene = nn.Dense(_HIDDEN, name="scene")(jnp.concatenate([pooled, evidence[:, -1]]))
+        hidden = nn.gelu(scene + shape)
+        if noise:
+            hidden *= _kept(noise.hidden, _HIDDEN_DROPOUT) / (1 - _HIDDEN_DROPOUT)
+        logits = nn.Dense(self.classes + 1, name="logits")(hidden)
         kin = nn.Dense(16, name="kin")(evidence) + nn.Dense(16, name="kin_shape")(shape)[None]
         return logits + jnp.pad(nn.Dense(1, name="kin_out")(nn.gelu(kin))[:, 0], (0, 1)), shown
 
 
-def _dropout(x: Float[Array, " n"], rate: float, key: Array | None) -> Float[Array, " n"]:
-    if key is None:
-        return x
-    # A random byte for each value is a quarter of the bits that `nn.Dropout` would draw.
-    return x * (jax.random.bits(key, x.shape, jnp.uint8) >= round(256 * rate)) / (1 - rate)
+def init_members(classes: int, tiles: int, dimensions: int, seed: int) -> Any:
+    """Random weights, with the members on the first axis.
+
+    They are drawn with NumPy: compiling JAX's initialisers would take seconds.
+    """
+    inputs = np.zeros((tiles, dimensions)), np.zeros((tiles, 4)), np.zeros(4)
+    slots = jax.eval_shape(lambda *x: TileHead(classes).init(jax.random.key(0), *x), *inputs)
+    rng, params = np.random.default_rng(seed), {}
+    for name, layer in sorted(slots["params"].items()):
+        fan_in, fan_out = layer["kernel"].shape
+        # Sharp attention from the start makes the attention heads look at different places.
+        spread = 1.0 if name == "attention" else fan_in**-0.5
+        kernel = spread * rng.standard_normal((MEMBERS, fan_in, fan_out), np.float32)
+        params[name] = {"kernel": kernel, "bias": np.zeros((MEMBERS, fan_out), np.float32)}
+    return params
 
 
 def apply_head(
@@ -102,16 +134,12 @@ def apply_head(
     features: Float[Array, "tiles dimensions"],
     tiles: Float[Array, "tiles 4"],
     boxes: Float[Array, "boxes 4"],
-    key: Array | None = None,
+    noise: Noise | None = None,
 ) -> tuple[Float[Array, "boxes outcomes"], Float[Array, "tiles classes"]]:
     """One member's logits for the boxes of one image, and for its tiles."""
-    head = TileHead(len(params["shown"]["bias"]))
-    keys = None if key is None else jax.random.split(key, len(boxes))
-
-    def one(box: Float[Array, "4"], key: Array | None) -> Any:
-        return head.apply({"params": params}, features, tiles, box, key)
-
-    return jax.vmap(one, out_axes=(0, None))(boxes, keys)
+    one = partial(TileHead(len(params["shown"]["bias"])).apply, {"params": params}, features, tiles)
+    outputs: Any = jax.vmap(one, out_axes=(0, None))(boxes, noise)
+    return outputs
 
 
 @jax.jit

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterator
-from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -18,7 +17,7 @@ from ctxaug_jax.context.model import ContextDescription
 from ctxaug_jax.context.settings import PIXELS, ContextSettings
 from ctxaug_jax.context.tile_dataset import describe_images
 from ctxaug_jax.context.tile_features import tile_boxes
-from ctxaug_jax.context.tile_head import MEMBERS, TileHead, apply_head
+from ctxaug_jax.context.tile_head import Noise, apply_head, init_members
 from ctxaug_jax.context.tiles import TileModel
 from ctxaug_jax.networks.pretrained import load_backbone
 from ctxaug_jax.sample import Record
@@ -58,12 +57,13 @@ def _losses(
 ) -> tuple[Float[Array, ""], Float[Array, ""]]:
     """The losses on boxes and on tiles, over the (images, members) that are `counted`."""
     counted = counted.T[:, :, None]
-    keys = None if key is None else jax.random.split(key, counted.shape[:2])
+    shape = (len(counted), *batch.labels.shape)
+    noise = None if key is None else Noise.draw(key, shape, batch.tiles.shape[1])
     all_images = jax.vmap(apply_head, (None, 0, 0, 0, 0))
     logits, shown = jax.vmap(all_images, (0, None, None, None, 0))(
-        variables["params"], batch.features, batch.tiles, batch.boxes, keys
+        variables["params"], batch.features, batch.tiles, batch.boxes, noise
     )
-    labels = jnp.broadcast_to(batch.labels, logits.shape[:-1])
+    labels = jnp.broadcast_to(batch.labels, shape)
     by_tile = optax.sigmoid_binary_cross_entropy(shown, batch.shown[None]).sum(-1)
     return cross_entropy(logits, labels, counted), (by_tile * counted).mean()
 
@@ -75,14 +75,6 @@ def tile_loss(variables: Variables, batch: TileBatch, key: Array) -> tuple[Array
 
 def _held_out_loss(variables: Variables, batch: TileBatch) -> Array:
     return _losses(variables, batch, batch.held_out, None)[0]
-
-
-@partial(jax.jit, static_argnums=0)
-def init_members(classes: int, key: Array, features: Any, tiles: Any) -> Variables:
-    def init(key: Array) -> Variables:
-        return TileHead(classes).init(key, features, tiles, tiles[0])
-
-    return jax.vmap(init)(jax.random.split(key, MEMBERS))
 
 
 def _shown(record: Record, labels: list[int]) -> Float32[np.ndarray, "tiles classes"]:
@@ -128,11 +120,10 @@ def fit_tiles(lesson: Lesson, settings: ContextSettings, run: Run | None) -> Til
     peak = settings.learning_rate or _LEARNING_RATE
     rate = optax.warmup_cosine_decay_schedule(peak / 25, peak, steps // 10, steps)
     optimizer = optax.adamw(rate, weight_decay=_WEIGHT_DECAY)
-    one_image = described.features[0], tile_boxes(lesson.records[0].size)
-    members = init_members(len(lesson.classes), jax.random.key(settings.seed), *one_image)
+    members = init_members(len(lesson.classes), *described.features.shape[1:], settings.seed)
     state = train(
         make_step(tile_loss, optimizer),
-        create_state(members, optimizer),
+        create_state({"params": members}, optimizer),
         batches,
         steps=steps,
         seed=settings.seed,

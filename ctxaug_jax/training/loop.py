@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax.experimental import multihost_utils
 from jaxtyping import Array
@@ -58,8 +57,9 @@ class EarlyStopping:
 
 
 def _best(state: Any, loss: float, step: int) -> dict[str, Any]:
-    scalars = replicate({"loss": np.float32(loss), "step": np.int32(step)}, make_mesh())
-    return {"state": jax.tree.map(jnp.copy, state), **scalars}
+    """A copy, since the next step takes over the buffers of `state`."""
+    best = {"state": state, "loss": np.float32(loss), "step": np.int32(step)}
+    return replicate(best, make_mesh())
 
 
 class _Meter:
@@ -101,9 +101,8 @@ def _require_finite(finite: bool, step: int, run: Run | None) -> None:
         )
 
 
-@jax.jit
-def _all_finite(tree: Any) -> Array:
-    return jnp.stack([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(tree)]).all()
+def _all_finite(tree: Any) -> bool:
+    return all(np.isfinite(leaf).all() for leaf in jax.device_get(jax.tree.leaves(tree)))
 
 
 def _is_due(deadline: float, step: int) -> bool:
@@ -180,7 +179,7 @@ def train(
             if is_over() or (run and _is_due(deadline, done)):
                 deadline = time.monotonic() + checkpoint_seconds
                 meter.settle(flush=is_over())
-                _require_finite(bool(_all_finite(state)), done, run)
+                _require_finite(_all_finite(state), done, run)
                 if run:
                     checkpoints.save(done, (state, best))
             bar.update(task, completed=done, description=f"{description}, loss {meter.loss:.3f}")

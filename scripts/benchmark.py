@@ -1,0 +1,174 @@
+"""Time this project and its peers side by side, on the same work.
+
+    python scripts/benchmark.py [--data DATA] [--split SPLIT] [--rows placement ...] [--json]
+
+Each side of a row runs in a process of its own. After a warm-up they take turns, so that a change
+in the machine's speed hits both. Peers are installed into their own environment on first use.
+"""
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import venv
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import platformdirs
+import tyro
+
+import ctxaug_jax as ca
+from ctxaug_jax.datasets.scenes import make_scenes
+
+SCRIPTS = Path(__file__).resolve().parent
+PEER_REQUIREMENTS = SCRIPTS / "contenders" / "requirements.txt"
+
+# Peers and the hub client would otherwise report their use, or look for updates.
+QUIET = {
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "NO_ALBUMENTATIONS_UPDATE": "1",
+    "ALBUMENTATIONS_NO_TELEMETRY": "1",
+    "ALBUMENTATIONS_OFFLINE": "1",
+}
+
+
+@dataclass(frozen=True)
+class Row:
+    """A kind of work, and who does it: `module:function` in `contenders/`."""
+
+    work: str
+    ours: str
+    peers: tuple[str, ...]
+
+
+ROWS = {
+    "placement": Row(
+        "Score 200 boxes in an image, default model against the paper's method",
+        "context_ours:tiles",
+        ("context_torch:crops",),
+    ),
+    "crop_scoring": Row(
+        "Score 200 boxes in an image, the paper's method on both sides",
+        "context_ours:crops",
+        ("context_torch:crops",),
+    ),
+}
+
+
+class Contender:
+    """A running `contenders.worker`."""
+
+    def __init__(self, name: str, process: subprocess.Popen[str]) -> None:
+        self.name, self._process = name, process
+        self.warm_up = self._answer()
+        self.turns: list[dict[str, float]] = []
+
+    def _answer(self) -> dict[str, Any]:
+        assert self._process.stdout
+        if not (line := self._process.stdout.readline()):
+            sys.exit(f"{self.name} failed; see above.")
+        return json.loads(line)
+
+    def take_turn(self) -> None:
+        print(file=self._process.stdin, flush=True)
+        self.turns.append(self._answer())
+
+    def summary(self) -> dict[str, Any]:
+        times = [1000 * turn["seconds"] for turn in self.turns]
+        return {
+            "contender": self.name,
+            "median_ms": statistics.median(times),
+            "range_ms": [min(times), max(times)],
+            "peak_mb": self.turns[-1]["peak_mb"],
+            **self.warm_up,
+        }
+
+
+@contextmanager
+def start(python: Path, name: str, inputs: Path) -> Iterator[Contender]:
+    command = [python, "-m", "contenders.worker", name, inputs]
+    pipe = subprocess.PIPE
+    with subprocess.Popen(
+        command, cwd=SCRIPTS, env=os.environ | QUIET, stdin=pipe, stdout=pipe, text=True
+    ) as process:
+        yield Contender(name, process)
+
+
+def measure(name: str, peer_python: Path, inputs: Path, turns: int) -> dict[str, Any]:
+    row = ROWS[name]
+    sides = [(Path(sys.executable), row.ours), *((peer_python, peer) for peer in row.peers)]
+    with ExitStack() as stack:
+        contenders = [stack.enter_context(start(*side, inputs)) for side in sides]
+        for _ in range(turns):
+            for contender in contenders:
+                contender.take_turn()
+    ours, *peers = (contender.summary() for contender in contenders)
+    ratio = min(peer["median_ms"] for peer in peers) / ours["median_ms"]
+    return {"name": name, "work": row.work, "ratio": ratio, "ours": ours, "peers": peers}
+
+
+def show(result: dict[str, Any]) -> None:
+    print(f"{result['name']}: {result['ratio']:.2f}x the fastest peer. {result['work']}.")
+    for side in (result["ours"], *result["peers"]):
+        low, high = side["range_ms"]
+        print(
+            f"  {side['contender']:<32}{side['median_ms']:>10.2f} ms ({low:.2f} to {high:.2f}), "
+            f"warm-up {side['warm_up_seconds']:.1f} s, peak {side['peak_mb']:.0f} MB. "
+            f"{side['note']}",
+            flush=True,
+        )
+
+
+def install_peers() -> Path:
+    """Some peers are AGPL, and PyTorch is large, so they never share the project's environment."""
+    folder = platformdirs.user_cache_path("ctxaug") / "peers"
+    if not folder.exists():
+        venv.create(folder, with_pip=True)
+    python = folder / "bin" / "python"
+    install = [python, "-m", "pip", "install", "--quiet", "--requirement", PEER_REQUIREMENTS]
+    subprocess.run(install, check=True, stdout=sys.stderr)
+    return python
+
+
+def main(
+    data: str | None = None,
+    split: str | None = None,
+    rows: tuple[str, ...] = tuple(ROWS),
+    images: int = 100,
+    turns: int = 5,
+    peer_python: Path | None = None,
+    as_json: Annotated[bool, tyro.conf.arg(name="json")] = False,
+) -> None:
+    """Time this project and its peers side by side.
+
+    Args:
+        data: A data set with masks. The default is procedural scenes.
+        split: Its split.
+        rows: Which rows to run.
+        images: How many of the images to use.
+        turns: Timed turns for each side.
+        peer_python: An interpreter that already has the peers.
+        as_json: End with one line of JSON.
+    """
+    if unknown := set(rows) - set(ROWS):
+        sys.exit(f"No row {', '.join(unknown)}. There are {', '.join(ROWS)}.")
+    source = ca.load_dataset(data, split).training_split() if data else make_scenes(images)
+    peer_python = (peer_python or install_peers()).absolute()
+    results = []
+    with tempfile.TemporaryDirectory() as folder:
+        inputs = Path(folder) / "inputs"
+        ca.save_dataset(source.subset(range(min(images, len(source)))), inputs, "coco")
+        for name in rows:
+            results.append(measure(name, peer_python, inputs, turns))
+            show(results[-1])
+    if as_json:
+        print(json.dumps(results))
+
+
+if __name__ == "__main__":
+    tyro.cli(main)
