@@ -34,4 +34,4 @@ def run(
     )
     if masks is not None:
         estimated = sum(mask is not None and mask.estimated for mask in found)
-        print(f"Masks: {estimated} estimated; {found.count(None)} objects are left without one.")
+        print(f"Masks: {estimated} estimated, {found.count(None)} still missing.")

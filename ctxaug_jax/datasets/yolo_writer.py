@@ -20,9 +20,8 @@ from ctxaug_jax.sample import Record
 logger = logging.getLogger(__name__)
 
 _WARNINGS = {
-    "crowds": "YOLO has no way to mark a crowd, so %d crowd regions were left out.",
-    "boxes": "%d objects have no mask while others do, so this output can train a detector, but "
-    "not a segmenter.",
+    "crowds": "YOLO has no way to mark a crowd. Crowd regions left out: %d.",
+    "boxes": "This output can train a detector, but not a segmenter. Objects with no mask: %d.",
 }
 
 

@@ -1,6 +1,10 @@
 import subprocess
 import sys
+from dataclasses import replace
 
+import numpy as np
+
+from ctxaug_jax.bitmaps import Bitmap
 from ctxaug_jax.cli.main import main
 from ctxaug_jax.datasets.load import load_dataset
 from tests.datasets.builders import lay_out, objects, picture, voc
@@ -35,3 +39,18 @@ def test_output_among_the_images_of_a_named_file_is_refused(tmp_path, capsys):
     lay_out(tmp_path, FILES)
     assert main(["convert", str(tmp_path / "val/b.xml"), "--out", str(tmp_path / "val/out")]) == 1
     assert "overlaps the input" in capsys.readouterr().err
+
+
+def test_estimated_masks_are_written_and_marked(tmp_path, monkeypatch, capsys):
+    def refuse_the_second(data, method, weights):
+        assert (method, weights) == ("sam", "local")
+        guess = Bitmap(np.ones((3, 3), bool), 2, 2, data.records[0].size, estimated=True)
+        return data.with_records([replace(data.records[0], masks=(guess, None))])
+
+    monkeypatch.setattr("ctxaug_jax.masks.estimate.fill_masks", refuse_the_second)
+    monkeypatch.chdir(tmp_path)
+    lay_out(tmp_path / "in", {"a.xml": voc(("owl", 1, 1, 9, 9), ("owl", 21, 1, 29, 9)), "a.jpg": 1})
+    assert main(["convert", "in", "--out=out", "--masks=sam", "--mask-weights=local"]) == 0
+    guess, refused = load_dataset("out")[0].masks
+    assert (guess.estimated, guess.decode().area, refused) == (True, 9, None)
+    assert "1 estimated, 1 still missing" in capsys.readouterr().out

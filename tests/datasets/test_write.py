@@ -130,7 +130,7 @@ def test_yolo_never_mixes_rows_and_leaves_crowds_out(tmp_path, caplog):
     files = contents(tmp_path / "out")
     assert all(len(row.split()) > 6 for row in files["labels/train/a.b.txt"].splitlines())
     assert files["labels/train/b.txt"] == b"0 0.250000 0.250000 0.500000 0.500000\n"
-    assert "1 crowd regions" in caplog.text
+    assert "left out: 1." in caplog.text
     config = yaml.safe_load(files["data.yaml"])
     assert (config["train"], config["val"]) == ("images/train", "images/train")
     assert config["names"] == dict(enumerate(CLASSES))
