@@ -1,5 +1,6 @@
 """Frozen, validated settings, and reading them from YAML recipes."""
 
+from functools import wraps
 from pathlib import Path
 from typing import Any, TypeVar, dataclass_transform
 
@@ -16,6 +17,16 @@ def settings(cls: type[T]) -> type[T]:
     """Make a frozen keyword-only dataclass that checks its values and refuses unknown ones."""
     config = pydantic.ConfigDict(extra="forbid", allow_inf_nan=False)
     made: Any = pydantic.dataclasses.dataclass(cls, frozen=True, kw_only=True, config=config)
+    validate = made.__init__
+
+    @wraps(validate)
+    def init(*arguments: Any, **values: Any) -> None:
+        try:
+            validate(*arguments, **values)
+        except pydantic.ValidationError as error:
+            raise CtxaugError(explain(error)) from None
+
+    made.__init__ = init
     return made
 
 

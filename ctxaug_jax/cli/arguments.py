@@ -6,11 +6,9 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Annotated, TypeVar
 
-import pydantic
 import tyro
 
-from ctxaug_jax.errors import CtxaugError
-from ctxaug_jax.settings import explain, load_settings
+from ctxaug_jax.settings import load_settings
 
 T = TypeVar("T")
 
@@ -31,7 +29,4 @@ def call(run: Callable[..., None], argv: Sequence[str], prog: str) -> None:
         if recipe := finder.parse_known_args(argv)[0].config:
             loaded = load_settings(type(parameters["settings"].default), recipe)
             run = partial(run, settings=loaded)
-    try:
-        tyro.cli(run, args=argv, prog=prog)
-    except pydantic.ValidationError as error:
-        raise CtxaugError(explain(error)) from error
+    tyro.cli(run, args=argv, prog=prog)

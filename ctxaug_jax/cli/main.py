@@ -5,7 +5,8 @@ import importlib
 import logging
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import platformdirs
 
@@ -40,13 +41,23 @@ def _choose_command(argv: Sequence[str]) -> str:
 
 def _set_up_process() -> None:
     reuse_freed_memory()
-    handler = logging.StreamHandler()
-    logger = logging.getLogger("ctxaug_jax")
-    logger.handlers, logger.propagate = [handler], False
-    logger.setLevel(logging.INFO)
     cache = platformdirs.user_cache_path("ctxaug") / "compiled"
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.2")
+
+
+@contextmanager
+def _notes_on_stderr() -> Iterator[None]:
+    logger, handler = logging.getLogger("ctxaug_jax"), logging.StreamHandler()
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    # Libraries give the root logger a handler, which would print each note a second time.
+    logger.propagate = False
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.propagate = True
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -58,7 +69,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         from ctxaug_jax.cli.arguments import call
 
         module = importlib.import_module(f"ctxaug_jax.cli.{command.replace('-', '_')}")
-        call(module.run, argv[1:], prog=f"ctxaug {command}")
+        with _notes_on_stderr():
+            call(module.run, argv[1:], prog=f"ctxaug {command}")
     except (CtxaugError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 1

@@ -75,7 +75,7 @@ def fit_whitening(features: Float32[np.ndarray, "tiles features"]) -> dict[str, 
     variances, axes = scipy.linalg.eigh(covariance, subset_by_index=leading)
     deviations = np.sqrt(np.maximum(variances, 1e-6))
     matrix = axes / spread[:, None] / np.sqrt(deviations * deviations.mean())
-    return {"mean": mean, "matrix": matrix.astype(np.float32)}
+    return {"mean": mean, "matrix": np.ascontiguousarray(matrix, np.float32)}
 
 
 @jax.jit

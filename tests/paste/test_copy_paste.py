@@ -149,7 +149,7 @@ def test_boxes_alone_say_how_to_get_masks():
 
 
 def test_a_range_must_run_upward():
-    with pytest.raises(ValueError, match="scale: the least"):
+    with pytest.raises(CtxaugError, match="scale: the least"):
         PasteSettings(scale=(2, 1))
 
 

@@ -1,6 +1,6 @@
-import pydantic
 import pytest
 
+from ctxaug_jax.errors import CtxaugError
 from ctxaug_jax.training.distributed import Hosts
 
 
@@ -14,5 +14,5 @@ from ctxaug_jax.training.distributed import Hosts
     ],
 )
 def test_a_launch_that_would_hang_is_refused(values, message):
-    with pytest.raises(pydantic.ValidationError, match=message):
+    with pytest.raises(CtxaugError, match=message):
         Hosts(**values)

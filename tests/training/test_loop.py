@@ -58,8 +58,7 @@ def test_it_finds_the_line_on_all_devices():
     assert len(state.params["slope"].devices()) == jax.device_count() == 2
 
 
-def test_a_resumed_run_equals_an_unbroken_one(tmp_path, caplog, monkeypatch):
-    monkeypatch.setattr(logging.getLogger("ctxaug_jax"), "propagate", True)
+def test_a_resumed_run_equals_an_unbroken_one(tmp_path, caplog):
     with pytest.raises(KeyboardInterrupt):
         fit(batches_of(stop_at=3), 5, tmp_path, log_every=1)
     with (tmp_path / "metrics.jsonl").open("a") as file:

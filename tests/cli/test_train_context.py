@@ -1,0 +1,36 @@
+import json
+
+import numpy as np
+
+import ctxaug_jax as ca
+from ctxaug_jax.cli.main import main
+from ctxaug_jax.context import tile_dataset
+from ctxaug_jax.datasets.scenes import make_scenes, obeys_rules
+
+
+def test_it_learns_the_scenes_rules_and_resumes(tmp_path, capsys, monkeypatch):
+    ca.save_dataset(make_scenes(120), tmp_path / "data")
+    (tmp_path / "recipe.yaml").write_text("backbone: pixels\nsteps: 9\nbatch_size: 16\n")
+    out = tmp_path / "model"
+    command = ["train-context", f"{tmp_path}/data", "--out", str(out)]
+    command += ["--config", f"{tmp_path}/recipe.yaml", "--steps", "240"]
+    assert main(command) == 0
+    rows = [json.loads(row) for row in (out / "metrics.jsonl").read_text().splitlines()]
+    held_out = [row["held_out_loss"] for row in rows if "held_out_loss" in row]
+    assert held_out[-1] < held_out[0]
+
+    model, rng, verdicts = ca.load_context_model(out), np.random.default_rng(0), []
+    for sample in make_scenes(40, seed=1):
+        corners = rng.uniform(0, [270, 210], (200, 2))
+        boxes = np.hstack([corners, corners + np.array([50, 30])])
+        box, label = np.divmod(model.score(sample.image, boxes)[:, :-1].argmax(), 3)
+        verdicts.append(obeys_rules(sample.id, int(label), boxes[box]))
+    assert np.mean(verdicts) >= 0.85
+
+    weights = (out / "model.safetensors").read_bytes()
+    monkeypatch.delattr(tile_dataset, "describe_tiles")
+    assert main(command) == 0
+    assert "Resumed from step" in capsys.readouterr().err
+    assert (out / "model.safetensors").read_bytes() == weights
+    assert main([*command, "--seed", "1"]) == 1
+    assert "seed was 0 and is now 1" in capsys.readouterr().err
