@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 from jaxtyping import Float
 
-from ctxaug_jax.boxes import extent
+from ctxaug_jax.boxes import area, extent, intersection
 from ctxaug_jax.datasets.splits import listed
 from ctxaug_jax.errors import CtxaugError
 from ctxaug_jax.paste.bank import Bank
@@ -30,6 +30,9 @@ class ContextPlacer(Placer):
     _SNAP = 0.25
     # The most cut-outs compared with one box, so that a large bank is no slower.
     _COMPARED = 256
+    # Models score the places next to an object highest, and pastes would huddle there. A box loses
+    # this much priority if it lies wholly on other boxes.
+    _CROWDING = 8
 
     def __init__(
         self, bank: Bank, settings: PasteSettings, classes: tuple[str, ...], table: Placements
@@ -56,15 +59,22 @@ class ContextPlacer(Placer):
     ) -> Iterator[Paste | Refusal]:
         table = self._table
         rows = table.rows(image_id)
-        priorities = self._priorities[rows]
-        count = min(np.count_nonzero(priorities > -np.inf), self._attempts)
+        height, width = table.sizes[table.position(image_id)].tolist()
+        boxes = table.boxes[rows] * extent(stage.size)
+        # Taking the largest after Gumbel noise draws in proportion to exp(priority).
+        keys = self._priorities[rows] + rng.gumbel(size=len(boxes))
+        count = min(np.count_nonzero(keys > -np.inf), self._attempts)
         if not count:
             yield Refusal.NO_PLACE
-        # Sorting by Gumbel noise draws without replacement, in proportion to exp(priority).
-        order = rows.start + np.argsort(-priorities - rng.gumbel(size=len(priorities)))[:count]
-        height, width = table.sizes[table.position(image_id)].tolist()
-        for row in order.tolist():
-            yield self._match(row, (height, width), stage.size, rng)
+        known = 0
+        for _ in range(count):
+            if new := stage.boxes[known:]:
+                known += len(new)
+                shared = intersection(boxes, np.array(new)).sum(1) / np.maximum(area(boxes), 1)
+                keys -= self._CROWDING * np.minimum(shared, 1)
+            best = int(keys.argmax())
+            keys[best] = -np.inf
+            yield self._match(rows.start + best, (height, width), stage.size, rng)
 
     def _match(
         self, row: int, size: tuple[int, int], frame: tuple[int, int], rng: np.random.Generator

@@ -17,7 +17,7 @@ from ctxaug_jax.paste.placer import Placer
 from ctxaug_jax.paste.plan import Paste, Plan, Refusal
 from ctxaug_jax.paste.random_placer import RandomPlacer
 from ctxaug_jax.paste.scoring import ContextModel, score_placements
-from ctxaug_jax.paste.settings import DEFAULTS, PasteSettings
+from ctxaug_jax.paste.settings import PasteSettings
 from ctxaug_jax.paste.stage import Stage
 from ctxaug_jax.paste.vetting import Cut
 from ctxaug_jax.sample import Record, Sample
@@ -50,7 +50,7 @@ class CopyPaste:
         cls,
         data: Dataset,
         context: ContextModel | None = None,
-        settings: PasteSettings = DEFAULTS,
+        settings: PasteSettings = PasteSettings(),
         placements: Placements | None = None,
         seed: int = 0,
         cutouts: str | Path | None = None,

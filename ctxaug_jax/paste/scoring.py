@@ -14,7 +14,7 @@ from ctxaug_jax.errors import CtxaugError
 from ctxaug_jax.parallel import thread_map
 from ctxaug_jax.paste.candidates import ShapeHistogram
 from ctxaug_jax.paste.placements import Placements
-from ctxaug_jax.paste.settings import DEFAULTS, PasteSettings
+from ctxaug_jax.paste.settings import PasteSettings
 from ctxaug_jax.paste.stage import Stage
 from ctxaug_jax.progress import track
 from ctxaug_jax.sample import Image, Record
@@ -40,7 +40,7 @@ class ContextModel(Protocol):
 
 
 def score_placements(
-    data: Dataset, model: ContextModel, settings: PasteSettings = DEFAULTS, seed: int = 0
+    data: Dataset, model: ContextModel, settings: PasteSettings = PasteSettings(), seed: int = 0
 ) -> Placements:
     """Score free boxes in every image, with one call of the model each, and keep the best.
 

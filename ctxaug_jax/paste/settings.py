@@ -86,6 +86,3 @@ class PasteSettings:
         """The least and the most area of a paste's box in an image of `(height, width)`."""
         least, most = (share * size[0] * size[1] for share in self.area)
         return max(least, float(self.smallest**2)), most
-
-
-DEFAULTS = PasteSettings()

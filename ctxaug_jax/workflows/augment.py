@@ -41,13 +41,10 @@ class AugmentSettings(PastingSettings):
     """The same seed gives the same bytes."""
 
 
-_DEFAULTS = AugmentSettings()
-
-
 def augment(
     data: str | Path | Dataset,
     out: str | Path,
-    options: AugmentSettings = _DEFAULTS,
+    options: AugmentSettings = AugmentSettings(),
     format: str | None = None,
     split: str | None = None,
 ) -> Outcome:

@@ -1,0 +1,46 @@
+"""The whole job on procedural scenes, whose rules say how well it went."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ctxaug_jax.context.settings import PIXELS, ContextSettings
+from ctxaug_jax.datasets.scenes import make_scenes, obeys_rules
+from ctxaug_jax.output import check_output
+from ctxaug_jax.paste.copy_paste import CopyPaste
+from ctxaug_jax.paste.settings import PasteSettings
+from ctxaug_jax.workflows.augment import AugmentSettings, augment
+from ctxaug_jax.workflows.outcome import Outcome
+
+
+@dataclass(frozen=True)
+class Demo:
+    """What the demo did, the share of its pastes that obey the rules, and random placement's."""
+
+    outcome: Outcome
+    obeyed: float
+    obeyed_at_random: float
+
+
+def demo(out: str | Path, scenes: int = 240, seed: int = 0) -> Demo:
+    """Draw scenes, learn their context from pixels alone, and augment them into `out`."""
+    options = AugmentSettings(
+        context_model=ContextSettings(backbone=PIXELS),
+        paste=PasteSettings(candidates=500),
+        seed=seed,
+    )
+    check_output(out)
+    data = make_scenes(scenes, seed)
+    outcome = augment(data, out, options)
+    random, rng = CopyPaste.fit(data), np.random.default_rng(seed)
+    baseline = Outcome(data, random, [[random.plan(record, rng)] for record in data.records])
+    return Demo(outcome, _share_obeyed(outcome), _share_obeyed(baseline))
+
+
+def _share_obeyed(outcome: Outcome) -> float:
+    verdicts = [
+        obeys_rules(record.id, label, np.array(paste.box, float))
+        for record, label, paste in outcome.pastes
+    ]
+    return float(np.mean(verdicts))
