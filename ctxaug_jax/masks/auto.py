@@ -5,18 +5,20 @@ import numpy as np
 from jaxtyping import Float
 
 from ctxaug_jax.bitmaps import Bitmap
-from ctxaug_jax.boxes import area, intersection
+from ctxaug_jax.boxes import area, intersection, sizes
 from ctxaug_jax.masks.crops import Crop, coverage, squared_radius
 from ctxaug_jax.masks.dinov2 import PATCH, load_dinov2, patch_features
 from ctxaug_jax.masks.gate import accept, stability
+from ctxaug_jax.masks.outline import sharpen
 from ctxaug_jax.masks.separation import score_patches, snap_to_edges
 from ctxaug_jax.sample import Sample
 
 # Patches across a crop. The coarse grid takes half the time and is as good for a small object.
 _FINE_GRID, _COARSE_GRID, _SMALL_AREA = 14, 10, 64**2
-# Pixels across the crop on which the outline is drawn.
-_SIDE = 112
-_MIN_STABILITY = 0.5
+# Pixels across the crop on which the outline is found, and at most on which it is redrawn.
+_SIDE, _MAX_SHARP_SIDE = 112, 448
+# The gate: how little the mask may change with the threshold on patches, and on pixels.
+_MIN_PATCH_STABILITY, _MIN_PIXEL_STABILITY = 0.55, 0.85
 
 
 class FeatureSegmenter:
@@ -41,10 +43,14 @@ class FeatureSegmenter:
 
         blurred = cv2.resize(patches, (_SIDE, _SIDE), interpolation=cv2.INTER_CUBIC)
         inside = coverage(box, _SIDE)
-        if stability(blurred[inside > 0.5], margin=0.5) < _MIN_STABILITY:
+        if stability(blurred[inside > 0.5], margin=0.5) < _MIN_PATCH_STABILITY:
             return None
         lab = cv2.cvtColor(crop.square(_SIDE), cv2.COLOR_RGB2Lab)
-        return accept(crop, np.asarray(snap_to_edges(blurred, lab, inside)))
+        scores = np.asarray(snap_to_edges(blurred, lab, inside))
+        if stability(scores[inside > 0.5], margin=4.0) < _MIN_PIXEL_STABILITY:
+            return None
+        side = int(np.clip(sizes(crop.window).max(), _SIDE, _MAX_SHARP_SIDE))
+        return accept(crop, sharpen(scores, crop.square(side)))
 
 
 def _rivals(sample: Sample, index: int) -> Float[np.ndarray, "n 4"]:

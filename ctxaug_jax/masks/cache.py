@@ -13,7 +13,7 @@ from ctxaug_jax.output import write_atomically
 from ctxaug_jax.sample import Record
 
 # Raise this with any change to the files' format or to what a method returns.
-_VERSION = 2
+_VERSION = 3
 
 
 class MaskCache:

@@ -9,7 +9,7 @@ from ctxaug_jax.boxes import iou
 from ctxaug_jax.masks.crops import Crop, coverage
 
 # Pieces and holes below this share of the mask are noise.
-_SPECK = 0.02
+_SPECK = 0.04
 _MIN_MAIN_PIECE = 0.9
 # The least IoU of the mask's own box with the given one.
 _MIN_TIGHTNESS = 0.7

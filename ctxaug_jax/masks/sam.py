@@ -1,5 +1,6 @@
 """The method `sam`: Segment Anything 2 (Ravi et al., 2024), prompted with boxes, on PyTorch."""
 
+import logging
 from collections.abc import Iterator
 from pathlib import Path
 from threading import Lock
@@ -37,6 +38,8 @@ class SamSegmenter:
                 f"Masks from SAM need an extra ({error}). Install it with "
                 "`pip install 'ctxaug-jax[sam]'`, or use `--masks auto`."
             ) from error
+        # The published files also hold the parts for video, and Transformers warns of that.
+        logging.getLogger("transformers.configuration_utils").setLevel(logging.ERROR)
         try:
             model, report = Sam2Model.from_pretrained(
                 str(Path(weights).expanduser()), use_safetensors=True, output_loading_info=True
