@@ -1,4 +1,4 @@
-"""The error that users see."""
+"""The error that users see, and their own text made safe to show."""
 
 
 class CtxaugError(Exception):
@@ -6,3 +6,8 @@ class CtxaugError(Exception):
 
     The command line prints the message alone. Any other exception is a bug.
     """
+
+
+def printable(text: str) -> str:
+    """Text with its control characters escaped, so that a terminal shows it and doesn't obey it."""
+    return "".join(one if one.isprintable() else ascii(one)[1:-1] for one in text)

@@ -9,7 +9,7 @@ from rich.cells import cell_len
 from ctxaug_jax.datasets.dataset import Skipped
 from ctxaug_jax.datasets.load import load_dataset
 from ctxaug_jax.datasets.splits import listed
-from ctxaug_jax.datasets.tree import printable
+from ctxaug_jax.errors import printable
 from ctxaug_jax.sample import FLAGS
 from ctxaug_jax.workflows.inspection import describe
 

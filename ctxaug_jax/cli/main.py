@@ -11,7 +11,7 @@ from contextlib import contextmanager
 import platformdirs
 
 from ctxaug_jax.allocator import reuse_freed_memory
-from ctxaug_jax.errors import CtxaugError
+from ctxaug_jax.errors import CtxaugError, printable
 
 # Each command is the function `run` of the module with its name. Only the chosen one is imported,
 # which keeps `--help` instant and JAX out of the commands that don't need it.
@@ -72,7 +72,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         with _notes_on_stderr():
             call(module.run, argv[1:], prog=f"ctxaug {command}")
     except (CtxaugError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
+        print(*map(printable, f"error: {error}".split("\n")), sep="\n", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)

@@ -16,8 +16,8 @@ from ctxaug_jax.datasets.images import AbsentImage, StoredImage
 from ctxaug_jax.datasets.orientation import turn_points
 from ctxaug_jax.datasets.splits import find_split, role
 from ctxaug_jax.datasets.stored_masks import Polygons, turn_mask
-from ctxaug_jax.datasets.tree import base_name, printable, stem_of
-from ctxaug_jax.errors import CtxaugError
+from ctxaug_jax.datasets.tree import base_name, stem_of
+from ctxaug_jax.errors import CtxaugError, printable
 from ctxaug_jax.progress import track
 from ctxaug_jax.sample import FLAGS, ImageSource, Record
 

@@ -25,11 +25,6 @@ def fold(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold().replace("\\", "/")
 
 
-def printable(text: str) -> str:
-    """Text with its control characters escaped, so that a terminal shows it and doesn't obey it."""
-    return "".join(one if one.isprintable() else ascii(one)[1:-1] for one in text)
-
-
 def base_name(path: str) -> str:
     return path.replace("\\", "/").rpartition("/")[2]
 
