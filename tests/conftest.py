@@ -14,6 +14,7 @@ import hypothesis
 import pytest
 import safetensors.numpy
 
+from tests.hub_dinov2 import random_dinov2
 from tests.timm_resnet import random_timm_resnet
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -25,4 +26,12 @@ def tiny_backbone(tmp_path_factory):
     """The path of a narrow ResNet with random weights, in timm's format."""
     path = tmp_path_factory.mktemp("weights") / "tiny.safetensors"
     safetensors.numpy.save_file(random_timm_resnet((1, 1, 1, 1), bottleneck=False, width=8), path)
+    return str(path)
+
+
+@pytest.fixture(scope="session")
+def tiny_dinov2(tmp_path_factory):
+    """The path of a DINOv2 with random weights. Its features tell plain colours apart."""
+    path = tmp_path_factory.mktemp("weights") / "dinov2.safetensors"
+    safetensors.numpy.save_file(random_dinov2(depth=1), path)
     return str(path)

@@ -1,5 +1,7 @@
 """The method `auto`: an object is what its box holds and its surroundings don't."""
 
+from collections.abc import Iterator
+
 import cv2
 import numpy as np
 from jaxtyping import Float
@@ -27,8 +29,8 @@ class FeatureSegmenter:
     def __init__(self, weights: str) -> None:
         self._weights = load_dinov2(weights)
 
-    def __call__(self, sample: Sample, wanted: list[int]) -> list[Bitmap | None]:
-        return [self._segment(sample, index) for index in wanted]
+    def __call__(self, sample: Sample, wanted: list[int]) -> Iterator[Bitmap | None]:
+        return (self._segment(sample, index) for index in wanted)
 
     def _segment(self, sample: Sample, index: int) -> Bitmap | None:
         crop = Crop.around(sample.image, sample.boxes[index])
@@ -36,6 +38,7 @@ class FeatureSegmenter:
         cells = _COARSE_GRID if area(crop.box) < _SMALL_AREA else _FINE_GRID
         features = patch_features(self._weights, crop.square(cells * PATCH))
 
+        # The doubt grows towards the corners, and where another object is likely.
         bias = -0.31 - 0.2 * np.minimum(squared_radius(box, cells), 2)
         bias -= _likely_object(crop.fractions(_rivals(sample, index)), cells)
         guess = _likely_object(box[None], cells)

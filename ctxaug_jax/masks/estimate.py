@@ -1,7 +1,7 @@
 """Giving a mask to every object that has only a box."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal
@@ -23,7 +23,7 @@ logger = logging.getLogger(__name__)
 Method = Literal["auto", "sam"]
 
 #: Maps an image and the indices of some of its objects to their masks, with `None` for a refusal.
-Segmenter = Callable[[Sample, list[int]], list[Bitmap | None]]
+Segmenter = Callable[[Sample, list[int]], Iterable[Bitmap | None]]
 
 DEFAULT_WEIGHTS = {"auto": "facebook/dinov2-small", "sam": "facebook/sam2.1-hiera-tiny"}
 
