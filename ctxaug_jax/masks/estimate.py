@@ -3,12 +3,13 @@
 import logging
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 
-from ctxaug_jax.bitmaps import Bitmap, Mask
+from ctxaug_jax.bitmaps import Bitmap
 from ctxaug_jax.boxes import extent, sizes
 from ctxaug_jax.datasets.dataset import Dataset
 from ctxaug_jax.datasets.stored_masks import RunLengths
@@ -51,38 +52,39 @@ def fill_masks(
     """
     if method not in DEFAULT_WEIGHTS:
         raise CtxaugError(f"There is no mask method {method!r}. Choose auto or sam.")
-    jobs = [(record, wanted) for record in data.records if (wanted := _unmasked(record))]
-    if not jobs:
+    lacking = [record for record in data.records if _unmasked(record)]
+    if not lacking:
         return data
     weights = weights or DEFAULT_WEIGHTS[method]
     stored = MaskCache(method, weights, cache)
-    found = list(thread_map(lambda job: stored.read(*job), jobs))
-    if missing := [number for number, masks in enumerate(found) if masks is None]:
-        segment = _load_segmenter(method, weights)
-
-        def estimate(number: int) -> list[RunLengths | None]:
-            record, wanted = jobs[number]
-            sample = replace(record.load(), boxes=_clipped(record))
-            masks = [mask and RunLengths.encode(mask) for mask in segment(sample, wanted)]
-            stored.write(record, wanted, masks)
-            return masks
-
+    cached = thread_map(lambda record: stored.read(record, _unmasked(record)), lacking)
+    found = dict(zip(lacking, cached, strict=True))
+    if missing := [record for record in lacking if found[record] is None]:
+        estimate = partial(_estimate, segment=_load_segmenter(method, weights), stored=stored)
         estimates = track(thread_map(estimate, missing), "Estimating masks", len(missing))
-        for number, masks in zip(missing, estimates, strict=True):
-            found[number] = masks
+        found.update(zip(missing, estimates, strict=True))
 
-    filled = {}
-    for (record, wanted), masks in zip(jobs, found, strict=True):
-        new: dict[int, Mask | None] = dict(zip(wanted, masks or (), strict=True))
-        merged = tuple(new.get(index, given) for index, given in enumerate(record.masks))
-        filled[record.id] = replace(record, masks=merged)
-    result = data.with_records(filled.get(record.id, record) for record in data.records)
+    result = data.with_records(_with_masks(record, found.get(record)) for record in data.records)
     before, after = _count_unmasked(data), _count_unmasked(result)
     logger.info(
         "Estimated masks for %d of the %d objects with only a box; %d were unclear or too small.",
         *(before - after, before, after),
     )
     return result
+
+
+def _estimate(record: Record, segment: Segmenter, stored: MaskCache) -> list[RunLengths | None]:
+    sample, wanted = replace(record.load(), boxes=_clipped(record)), _unmasked(record)
+    masks = [RunLengths.encode(mask) if mask else None for mask in segment(sample, wanted)]
+    stored.write(record, wanted, masks)
+    return masks
+
+
+def _with_masks(record: Record, estimates: list[RunLengths | None] | None) -> Record:
+    if estimates is None:
+        return record
+    new = dict(zip(_unmasked(record), estimates, strict=True))
+    return replace(record, masks=tuple(new.get(n, given) for n, given in enumerate(record.masks)))
 
 
 def _clipped(record: Record) -> np.ndarray:

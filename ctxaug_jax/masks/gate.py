@@ -42,5 +42,5 @@ def _specks(
 
 def _piece_sizes(pixels: Bool[np.ndarray, "rows columns"]) -> np.ndarray:
     """For each set pixel, the area of the connected piece that it is in; 0 for the others."""
-    pieces = cv2.connectedComponents(pixels.view(np.uint8))[1]
+    pieces = cv2.connectedComponents(pixels.view(np.uint8))[1].astype(np.intp)
     return np.bincount(pieces.ravel())[pieces] * pixels

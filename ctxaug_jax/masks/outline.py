@@ -24,7 +24,7 @@ def sharpen(
     def local_colour(where: np.ndarray) -> np.ndarray:
         weights = where.astype(np.float32) + 1e-4
         total = cv2.GaussianBlur(colours * weights[..., None], (0, 0), 2.0)
-        return cv2.resize(total / cv2.GaussianBlur(weights, (0, 0), 2.0)[..., None], size)
+        return cv2.resize(np.divide(total, cv2.GaussianBlur(weights, (0, 0), 2.0)[..., None]), size)
 
     result = cv2.resize(sides, size)
     band = np.abs(result) < 0.9
