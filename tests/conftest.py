@@ -15,6 +15,7 @@ import pytest
 import safetensors.numpy
 
 from tests.hub_dinov2 import random_dinov2
+from tests.processes import spawn
 from tests.timm_resnet import random_timm_resnet
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -35,3 +36,17 @@ def tiny_dinov2(tmp_path_factory):
     path = tmp_path_factory.mktemp("weights") / "dinov2.safetensors"
     safetensors.numpy.save_file(random_dinov2(depth=1), path)
     return str(path)
+
+
+@pytest.fixture(scope="module")
+def launch():
+    """Starts `ctxaug` with some arguments. What a failed test leaves running is killed."""
+    started = []
+
+    def start(*command, devices=1):
+        started.append(spawn(*command, devices=devices))
+        return started[-1]
+
+    yield start
+    for process in started:
+        process.kill()

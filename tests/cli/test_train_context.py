@@ -1,11 +1,10 @@
-import json
-
 import numpy as np
 
 import ctxaug_jax as ca
 from ctxaug_jax.cli.main import main
 from ctxaug_jax.context import tile_dataset
 from ctxaug_jax.datasets.scenes import make_scenes, obeys_rules
+from tests.processes import finish, logged, two_hosts
 
 
 def test_it_learns_the_scenes_rules_and_resumes(tmp_path, capsys, monkeypatch):
@@ -15,8 +14,7 @@ def test_it_learns_the_scenes_rules_and_resumes(tmp_path, capsys, monkeypatch):
     command = ["train-context", f"{tmp_path}/data", "--out", str(out)]
     command += ["--config", f"{tmp_path}/recipe.yaml", "--steps", "240"]
     assert main(command) == 0
-    rows = [json.loads(row) for row in (out / "metrics.jsonl").read_text().splitlines()]
-    held_out = [row["held_out_loss"] for row in rows if "held_out_loss" in row]
+    held_out = logged(out, "held_out_loss")
     assert held_out[-1] < held_out[0]
 
     model, rng, verdicts = ca.load_context_model(out), np.random.default_rng(0), []
@@ -34,3 +32,21 @@ def test_it_learns_the_scenes_rules_and_resumes(tmp_path, capsys, monkeypatch):
     assert (out / "model.safetensors").read_bytes() == weights
     assert main([*command, "--seed", "1"]) == 1
     assert "seed was 0 and is now 1" in capsys.readouterr().err
+
+
+def test_two_hosts_learn_what_one_does(tmp_path, launch):
+    scenes = make_scenes(41)
+    ca.save_dataset(scenes, tmp_path / "data")
+    command = "train-context", tmp_path / "data", "--backbone", "pixels", "--steps", "4", "--out"
+    for process in [launch(*command, tmp_path / "two", *flags) for flags in two_hosts()]:
+        finish(process)
+    one = ca.train_context(
+        ca.load_dataset(tmp_path / "data"),
+        tmp_path / "one",
+        ca.ContextSettings(backbone="pixels", steps=4),
+    )
+    for name in ("loss", "held_out_loss"):
+        losses = [logged(tmp_path / hosts, name) for hosts in ("one", "two")]
+        np.testing.assert_allclose(*losses, rtol=1e-3)
+    two, image, box = ca.load_context_model(tmp_path / "two"), scenes[0].image, [[9, 9, 70, 40]]
+    np.testing.assert_allclose(two.score(image, box), one.score(image, box), atol=1e-3)

@@ -1,14 +1,11 @@
 """Whole runs of `train-detector`, each in processes of its own."""
 
 import json
-import os
 import shutil
 import signal
-import socket
-import subprocess
-import sys
 import time
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -21,8 +18,7 @@ from ctxaug_jax.settings import load_settings
 from ctxaug_jax.workflows.detect import detect
 from ctxaug_jax.workflows.train_detector import TrainDetectorSettings, train_detector
 from tests.detector.tiny import write_tiny_job
-
-PROGRAM = "import sys; from ctxaug_jax.cli.main import main; sys.exit(main())"
+from tests.processes import finish, logged, two_hosts
 
 
 @pytest.fixture(scope="module")
@@ -33,31 +29,8 @@ def job(tmp_path_factory, tiny_backbone):
 
 
 @pytest.fixture(scope="module")
-def start(job, tmp_path_factory):
-    cache, started = tmp_path_factory.mktemp("compiled"), []
-
-    def launch(out, *flags, devices=1):
-        command = ["train-detector", job[0], "--config", job[1], "--out", str(out), *flags]
-        env = {"JAX_NUM_CPU_DEVICES": str(devices), "JAX_COMPILATION_CACHE_DIR": str(cache)}
-        started.append(
-            subprocess.Popen(
-                [sys.executable, "-c", PROGRAM, *command],
-                env=os.environ | env,
-                stderr=subprocess.PIPE,
-                text=True,
-            )
-        )
-        return started[-1]
-
-    yield launch
-    for process in started:
-        process.kill()
-
-
-def finish(process):
-    _, errors = process.communicate(timeout=600)
-    assert process.returncode == 0, errors
-    return errors
+def start(job, launch):
+    return partial(launch, "train-detector", job[0], "--config", job[1], "--out")
 
 
 @pytest.fixture(scope="module")
@@ -65,10 +38,6 @@ def unbroken(start, tmp_path_factory):
     out = tmp_path_factory.mktemp("unbroken")
     finish(start(out))
     return out
-
-
-def losses(out):
-    return [json.loads(row)["loss"] for row in (out / "metrics.jsonl").read_text().splitlines()]
 
 
 def test_a_killed_run_resumes_and_ends_with_the_same_bytes(start, unbroken, tmp_path):
@@ -87,17 +56,13 @@ def test_a_killed_run_resumes_and_ends_with_the_same_bytes(start, unbroken, tmp_
 
 def test_four_devices_give_the_losses_of_one(start, unbroken, tmp_path):
     assert "on 4 cpu device" in finish(start(tmp_path, devices=4))
-    np.testing.assert_allclose(losses(tmp_path), losses(unbroken), rtol=2e-3)
+    np.testing.assert_allclose(logged(tmp_path), logged(unbroken), rtol=2e-3)
 
 
 def test_two_processes_give_the_losses_of_one(start, unbroken, tmp_path):
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        address = f"127.0.0.1:{probe.getsockname()[1]}"
-    flags = "--hosts.coordinator", address, "--hosts.count", "2", "--hosts.index"
-    for process in [start(tmp_path, *flags, index) for index in "01"]:
+    for process in [start(tmp_path, *flags) for flags in two_hosts()]:
         assert "on 2 cpu device" in finish(process)
-    np.testing.assert_allclose(losses(tmp_path), losses(unbroken), rtol=2e-3)
+    np.testing.assert_allclose(logged(tmp_path), logged(unbroken), rtol=2e-3)
     assert (tmp_path / "checkpoints" / "20").is_dir()
     assert (tmp_path / "model.safetensors").is_file()
 
