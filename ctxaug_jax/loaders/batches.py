@@ -6,7 +6,7 @@ import threading
 import zlib
 from collections.abc import Callable, Generator
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import cv2
@@ -72,10 +72,10 @@ def load_batches(
     if start >= steps:
         return
     share = batch_size // hosts
-    order = grain.MapDataset.range(count).shuffle(seed).repeat()
-    draw = partial(_draw, order=order, batch_size=batch_size, share=share, host=host, seed=seed)
-    rows = grain.MapDataset.range(start * share, steps * share)
-    batches = rows.map(draw).map(make_example).batch(share)
+    rows = range(host * share, (host + 1) * share)
+    batches = grain.MapDataset.range(start, steps).map(
+        partial(_make_batch, make_example, count, rows, batch_size, seed)
+    )
     # Grain's default of 16 threads and 500 buffered elements would hold gigabytes of images.
     ahead = 0 if workers else 2
     stream = batches.to_iter_dataset(grain.ReadOptions(min(ahead, 1), ahead))
@@ -96,10 +96,26 @@ def default_workers() -> int:
     return min(_MAX_DEFAULT_WORKERS, (os.cpu_count() or 1) - 1)
 
 
-def _draw(row: int, *, order: Any, batch_size: int, share: int, host: int, seed: int) -> Draw:
-    step, offset = divmod(row, share)
-    position = step * batch_size + host * share + offset
-    return Draw(int(order[position]), step, position, seed)
+def _make_batch(
+    make_example: Callable[[Draw], Any],
+    count: int,
+    rows: range,
+    batch_size: int,
+    seed: int,
+    step: int,
+) -> Any:
+    examples = []
+    for position in (step * batch_size + row for row in rows):
+        epoch, place = divmod(position, count)
+        index = int(_order(count, seed, epoch)[place])
+        examples.append(make_example(Draw(index, step, position, seed)))
+    return jax.tree.map(lambda *leaves: np.stack(leaves), *examples)
+
+
+@lru_cache(maxsize=4)
+def _order(count: int, seed: int, epoch: int) -> np.ndarray:
+    # Grain's own shuffle is made for huge sets: for 100 items it takes 0.3 ms to find each one.
+    return np.random.default_rng([seed, zlib.crc32(b"order"), epoch]).permutation(count)
 
 
 def _set_up_worker(index: int, count: int) -> None:
