@@ -66,7 +66,7 @@ class ContextPlacer(Placer):
         count = min(np.count_nonzero(keys > -np.inf), self._attempts)
         if not count:
             yield Refusal.NO_PLACE
-        known = 0
+        known, last = 0, -1
         for _ in range(count):
             if new := stage.boxes[known:]:
                 known += len(new)
@@ -74,15 +74,24 @@ class ContextPlacer(Placer):
                 keys -= self._CROWDING * np.minimum(shared, 1)
             best = int(keys.argmax())
             keys[best] = -np.inf
-            yield self._match(rows.start + best, (height, width), stage.size, rng)
+            proposal = self._match(rows.start + best, (height, width), stage.size, last, rng)
+            yield proposal
+            if isinstance(proposal, Paste) and len(stage.boxes) > known:
+                last = proposal.cutout
 
     def _match(
-        self, row: int, size: tuple[int, int], frame: tuple[int, int], rng: np.random.Generator
+        self,
+        row: int,
+        size: tuple[int, int],
+        frame: tuple[int, int],
+        last: int,
+        rng: np.random.Generator,
     ) -> Paste | Refusal:
         """Draw a cut-out that fits inside a row's box and fills it, and stand it on the box's base.
 
         Matching is done at the `size` that was scored, so in a sample that has since been resized
-        to `frame`, the paste is stretched like everything else.
+        to `frame`, the paste is stretched like everything else. The cut-out that was pasted `last`
+        is taken again only if hardly any other fits.
         """
         table = self._table
         label = self._labels[table.labels[row]]
@@ -107,7 +116,7 @@ class ContextPlacer(Placer):
         fits &= (areas >= max(settings.min_fill * width * height, least)) & (areas <= most)
         fits &= scales >= settings.scale[0]
         # Large cut-outs suit every box and small ones only small boxes, so those go first there.
-        chances = np.cumsum(fits * np.minimum(scales, 1))
+        chances = np.cumsum(fits * np.minimum(scales, 1) * np.where(members == last, 1e-3, 1))
         if not chances[-1]:
             return Refusal.NO_FIT
         pick = chances.searchsorted(rng.random() * chances[-1], side="right")

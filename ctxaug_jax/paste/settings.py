@@ -49,7 +49,7 @@ class PasteSettings:
     """Context placement: the least of a candidate box that the cut-out's box fills."""
     candidates: PositiveInt = 1500
     """Context placement: boxes scored in each image, unless the model can afford fewer."""
-    min_score: Share = 0.05
+    min_score: Share = 0.1
     """Context placement: the least probability at which a class is pasted into a box."""
     top_share: PositiveFloat | None = 0.15
     """Context placement: about what share of a class's places, best first, gets its pastes.

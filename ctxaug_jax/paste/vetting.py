@@ -103,8 +103,10 @@ def _find_cut(mask: Bitmap, gap: int) -> Cut | None:
 
 
 def _is_in_pieces(mask: Bitmap, gap: int) -> bool:
-    # Thin parts, such as spokes, come apart in a mask.
-    joined = cv2.dilate(mask.pixels.view(np.uint8), np.ones((gap + 1, gap + 1), np.uint8))
+    # The mask of a spindly object, such as a bicycle, comes apart by itself. In a solid one, the
+    # same gaps are a fence in front of it.
+    reach = gap + 1 if mask.area < 0.35 * mask.pixels.size else 3
+    joined = cv2.dilate(mask.pixels.view(np.uint8), np.ones((reach, reach), np.uint8))
     pieces = cv2.connectedComponents(joined)[1]
     return bool(np.bincount(pieces[mask.pixels]).max() < _MIN_MAIN_PIECE * mask.area)
 

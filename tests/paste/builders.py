@@ -57,7 +57,7 @@ class Oracle:
 
     def score(self, image, boxes):
         self.calls.append(len(boxes))
-        scene, sureness = self._ids[image.tobytes()], {"boat": 0.08, "car": 0.3, "plane": 0.6}
+        scene, sureness = self._ids[image.tobytes()], {"boat": 0.15, "car": 0.3, "plane": 0.6}
         scores = np.array(
             [
                 [sureness[name] * obeys_rules(scene, CLASSES.index(name), box) for box in boxes]

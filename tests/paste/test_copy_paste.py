@@ -148,11 +148,6 @@ def test_boxes_alone_say_how_to_get_masks():
         CopyPaste.fit(dataset_of(sample_of(disc(100, 100, 30), masks=())))
 
 
-def test_a_range_must_run_upward():
-    with pytest.raises(CtxaugError, match="scale: the least"):
-        PasteSettings(scale=(2, 1))
-
-
 def test_an_estimated_cutout_loses_its_rim():
     ball = sample_of(disc(100, 100, 80))
     guessed = replace(ball, masks=(replace(ball.masks[0], estimated=True),))

@@ -72,14 +72,14 @@ def test_the_table_is_bounded_and_keeps_the_best_of_every_class(scenes):
         classes = ("plane", "unheard of", "boat")
 
         def score(self, image, boxes):
-            return (1 - boxes[:, :1] / 320) * [0.8, 0, 0.1, 0.1]
+            return (1 - boxes[:, :1] / 320) * [0.7, 0, 0.2, 0.1]
 
     table = score_placements(scenes.subset([0, 1]), Leftward())
     rows = table.rows(scenes[1].id)
     assert table.classes == ("boat", "plane")
     assert np.bincount(table.labels[rows]).tolist() == [ROWS // 2] * 2
     assert table.boxes[rows, 0].max() < 0.15
-    np.testing.assert_allclose(table.scores[rows][:2], [0.8, 0.1], atol=0.01)
+    np.testing.assert_allclose(table.scores[rows][:2], [0.7, 0.2], atol=0.01)
 
 
 def test_a_resized_sample_gets_the_same_pastes_resized(scenes, paste):

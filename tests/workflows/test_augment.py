@@ -3,6 +3,7 @@ import subprocess
 import sys
 from dataclasses import replace
 from html.parser import HTMLParser
+from pathlib import Path
 
 import numpy as np
 import PIL.Image
@@ -179,6 +180,7 @@ def test_the_report_holds_its_pictures_and_keeps_names_as_text(tmp_path):
         (("--placement", "none"), "pastes nothing"),
         ((*AT_RANDOM, "--context", "model"), "no use for"),
         (("--copies", 0), "copies"),
+        (("--paste.scale", 2, 1), "scale: the least"),
         (("--paste.classes", "bus"), "no class 'bus'"),
         (("--placements", "absent"), "no placement table"),
         (("--cutouts", "absent"), "does not exist"),
@@ -194,3 +196,22 @@ def test_the_output_is_never_inside_an_input(folder, own):
     for out in (folder / "out", own[0] / "out", own[1] / "out"):
         with pytest.raises(CtxaugError, match="overlaps the input"):
             augment(folder, out, replace(RANDOM, cutouts=own[0], backgrounds=own[1]))
+
+
+def test_the_papers_recipe_keeps_only_sure_places_among_200(scenes, folder, tmp_path, monkeypatch):
+    class Sure(Oracle):
+        def score(self, image, boxes):
+            return super().score(image, boxes) * 1.6  # only planes pass 0.8
+
+    def fit(data, options):
+        assert options.model == "crop"
+        return model
+
+    model = Sure(scenes)
+    monkeypatch.setattr(pasting, "_fit_model", fit)
+    recipe = Path(__file__).parents[2] / "configs" / "augment_paper.yaml"
+    assert run(folder, "--out", tmp_path / "out", "--config", recipe, "--copies", 2) == 0
+    records = load_dataset(tmp_path / "out").records
+    assert model.calls == [200] * 6
+    assert {label for one in records for label in one.labels[one.pasted].tolist()} == {2}
+    assert len(records) > 12
