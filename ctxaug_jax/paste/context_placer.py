@@ -13,7 +13,7 @@ from ctxaug_jax.paste.bank import Bank
 from ctxaug_jax.paste.placements import Placements
 from ctxaug_jax.paste.placer import Placer, position
 from ctxaug_jax.paste.plan import Paste, Refusal
-from ctxaug_jax.paste.settings import PasteSettings
+from ctxaug_jax.paste.settings import LOWEST_FLOOR, USUAL_FLOOR, PasteSettings
 from ctxaug_jax.paste.stage import Stage
 from ctxaug_jax.paste.vetting import Cut
 
@@ -52,7 +52,11 @@ class ContextPlacer(Placer):
         self._table = table
         self._labels = [classes.index(name) for name in table.classes]
         pasted = [weights[label] if label in self._members else 0 for label in self._labels]
-        self._priorities = _priorities(table, np.array(pasted, float), settings)
+        floor = settings.min_score
+        if floor is None:
+            # A model of only some classes is right to find no place in most images.
+            floor = USUAL_FLOOR if len(table.classes) < len(classes) else _reachable_floor(table)
+        self._priorities = _priorities(table, np.array(pasted, float), floor, settings.top_share)
 
     def propose(
         self, image_id: str, stage: Stage, rng: np.random.Generator
@@ -128,16 +132,22 @@ class ContextPlacer(Placer):
         return Paste(int(members[pick]), placed, float(table.scores[row]))
 
 
+def _reachable_floor(table: Placements) -> float:
+    """A floor that nine images in ten reach: where objects fill the frame, all scores are low."""
+    best = [scores.max(initial=0) for scores in np.split(table.scores, table.ends[:-1])]
+    return float(np.clip(np.quantile(best, 0.1, method="lower"), LOWEST_FLOOR, USUAL_FLOOR))
+
+
 def _priorities(
-    table: Placements, weights: Float[np.ndarray, " classes"], settings: PasteSettings
+    table: Placements, weights: Float[np.ndarray, " classes"], floor: float, top_share: float | None
 ) -> Float[np.ndarray, " rows"]:
     """The logarithm of each row's chance. It falls with the number of better rows of its class."""
-    usable = np.flatnonzero((table.scores >= settings.min_score) & (weights[table.labels] > 0))
+    usable = np.flatnonzero((table.scores >= floor) & (weights[table.labels] > 0))
     usable = usable[np.lexsort((-table.scores[usable], table.labels[usable]))]
     labels = table.labels[usable]
     priorities = np.full(len(table.scores), -np.inf, np.float32)
     priorities[usable] = np.log(weights[labels])
-    if settings.top_share is not None and len(usable):
+    if top_share is not None and len(usable):
         better = np.arange(len(labels)) - labels.searchsorted(labels)
-        priorities[usable] -= better / (settings.top_share * len(labels) / len(np.unique(labels)))
+        priorities[usable] -= better / (top_share * len(labels) / len(np.unique(labels)))
     return priorities

@@ -14,7 +14,7 @@ from ctxaug_jax.errors import CtxaugError
 from ctxaug_jax.parallel import thread_map
 from ctxaug_jax.paste.candidates import ShapeHistogram
 from ctxaug_jax.paste.placements import Placements
-from ctxaug_jax.paste.settings import PasteSettings
+from ctxaug_jax.paste.settings import LOWEST_FLOOR, PasteSettings
 from ctxaug_jax.paste.stage import Stage
 from ctxaug_jax.progress import track
 from ctxaug_jax.sample import Image, Record
@@ -54,6 +54,7 @@ def score_placements(
         )
     columns = [known.index(name) for name in classes]
     count = min(settings.candidates, getattr(model, "max_candidates", settings.candidates))
+    floor = LOWEST_FLOOR if settings.min_score is None else settings.min_score
     shapes = _fit_shapes(data, classes)
 
     def prepare(record: Record) -> tuple[Image, Float32[np.ndarray, "n 4"]]:
@@ -69,7 +70,7 @@ def score_placements(
         if len(boxes):
             pixels = boxes * extent(image.shape[:2])
             scores = np.asarray(model.score(image, pixels), np.float32)[:, columns]
-        picks, labels = _best(scores, settings.min_score)
+        picks, labels = _best(scores, floor)
         rows.append((boxes[picks], labels.astype(np.int32), scores[picks, labels]))
     boxes, labels, scores = (np.concatenate(column) for column in zip(*rows, strict=True))
     return Placements(

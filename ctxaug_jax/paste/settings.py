@@ -17,6 +17,8 @@ Blend = Literal["none", "gaussian", "linear", "motion", "poisson"]
 Share = Annotated[float, Field(ge=0, le=1)]
 
 _MIN_SIZE, _LEAST_MIN_SIZE = 36, 8
+#: The range of the default `min_score`.
+USUAL_FLOOR, LOWEST_FLOOR = 0.1, 0.01
 
 
 @settings
@@ -49,8 +51,9 @@ class PasteSettings:
     """Context placement: the least of a candidate box that the cut-out's box fills."""
     candidates: PositiveInt = 1500
     """Context placement: boxes scored in each image, unless the model can afford fewer."""
-    min_score: Share = 0.1
-    """Context placement: the least probability at which a class is pasted into a box."""
+    min_score: Share | None = None
+    """Context placement: the least probability at which a class is pasted into a box. By default
+    0.1, or down to 0.01 if that would leave over a tenth of the images with no place."""
     top_share: PositiveFloat | None = 0.15
     """Context placement: about what share of a class's places, best first, gets its pastes.
     None draws evenly from all that reach `min_score`."""

@@ -124,3 +124,17 @@ def test_other_images_or_classes_are_refused(scenes, paste):
         CopyPaste.fit(edited, placements=paste.placements)
     with pytest.raises(CtxaugError, match="none of the data's classes"):
         CopyPaste.fit(scenes, Oracle(scenes, classes=("cat",)))
+
+
+def test_the_default_floor_comes_down_only_if_most_images_need_it(scenes, paste):
+    def made(scale, table=paste.placements):
+        scaled = replace(table, scores=table.scores * np.float32(scale))
+        return pastes(paste.with_placements(scaled), scenes, copies=1)
+
+    assert shares(made(0.5))[0] == 0  # boats fall under 0.1, and other classes are still above
+    assert len({scene for scene, _, _ in made(0.1)}) >= 14
+    assert not made(0.01)
+    assert not made(
+        0.1,
+        replace(paste.placements, classes=paste.classes[:2], labels=0 * paste.placements.labels),
+    )
