@@ -52,6 +52,21 @@ ROWS = {
         "context_ours:tiles",
         ("context_torch:crops",),
     ),
+    "paste": Row(
+        "Paste two objects into a decoded image and update its labels",
+        "paste_ours:paste",
+        ("paste_peers:albumentations_paste", "paste_peers:cap_paste"),
+    ),
+    "folder": Row(
+        "Augment a COCO folder into another, with random placement",
+        "paste_ours:folder",
+        ("paste_peers:albumentations_folder",),
+    ),
+    "loader": Row(
+        "From JPEG to a pasted, augmented training sample of 300 x 300, on one core",
+        "loader_ours:loader",
+        ("loader_peers:albumentations_loader",),
+    ),
     "crop_scoring": Row(
         "Score 200 boxes in an image, the paper's method on both sides",
         "context_ours:crops",
