@@ -67,7 +67,7 @@ class ContextPlacer(Placer):
         boxes = table.boxes[rows] * extent(stage.size)
         # Taking the largest after Gumbel noise draws in proportion to exp(priority).
         keys = self._priorities[rows] + rng.gumbel(size=len(boxes))
-        count = min(np.count_nonzero(keys > -np.inf), self._attempts)
+        count = min(int(np.count_nonzero(keys > -np.inf)), self._attempts)
         if not count:
             yield Refusal.NO_PLACE
         known, last = 0, -1
