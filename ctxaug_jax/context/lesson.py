@@ -41,11 +41,11 @@ class Lesson:
 
     @property
     def learned(self) -> Bool[np.ndarray, " records"]:
-        return ~self.held_out.all(0)
+        return self.held_out.sum(0) < len(self.held_out)
 
     @property
     def measured(self) -> Bool[np.ndarray, " records"]:
-        return self.held_out.any(0)
+        return self.held_out.sum(0) > 0
 
 
 def make_lesson(

@@ -120,7 +120,8 @@ def fit_tiles(lesson: Lesson, settings: ContextSettings, run: Run | None) -> Til
     peak = settings.learning_rate or _LEARNING_RATE
     rate = optax.warmup_cosine_decay_schedule(peak / 25, peak, steps // 10, steps)
     optimizer = optax.adamw(rate, weight_decay=_WEIGHT_DECAY)
-    members = init_members(len(lesson.classes), *described.features.shape[1:], settings.seed)
+    _, tiles, dimensions = described.features.shape
+    members = init_members(len(lesson.classes), tiles, dimensions, settings.seed)
     state = train(
         make_step(tile_loss, optimizer),
         create_state({"params": members}, optimizer),

@@ -36,7 +36,7 @@ class SamSegmenter:
         except ImportError as error:
             raise CtxaugError(
                 f"Masks from SAM need an extra ({error}). Install it with "
-                "`pip install 'ctxaug-jax[sam]'`, or use `--masks auto`."
+                "`pip install '.[sam]'` in the project's folder, or use `--masks auto`."
             ) from error
         # The published files also hold the parts for video, and Transformers warns of that.
         logging.getLogger("transformers.configuration_utils").setLevel(logging.ERROR)

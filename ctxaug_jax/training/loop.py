@@ -3,7 +3,7 @@
 import logging
 import math
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -112,7 +112,7 @@ def _is_due(deadline: float, step: int) -> bool:
     return step % _STEPS_BETWEEN_HOST_VOTES == 0 and bool(multihost_utils.broadcast_one_to_all(due))
 
 
-def _on_devices(batches: Iterable[Batch]) -> Iterator[Batch]:
+def _on_devices(batches: Iterable[Batch]) -> Generator[Batch, None, None]:
     mesh = make_mesh()
     yield from (shard(batch, mesh) for batch in batches)
 
