@@ -14,7 +14,7 @@ from ctxaug_jax.datasets.dataset import Dataset, Skipped
 from ctxaug_jax.datasets.drafts import Draft, Found, Listing, Unusable
 from ctxaug_jax.datasets.images import AbsentImage, StoredImage
 from ctxaug_jax.datasets.orientation import turn_points
-from ctxaug_jax.datasets.splits import find_split, role
+from ctxaug_jax.datasets.splits import UNLISTED, find_split, is_held_out, role
 from ctxaug_jax.datasets.stored_masks import Polygons, turn_mask
 from ctxaug_jax.datasets.tree import base_name, stem_of
 from ctxaug_jax.errors import CtxaugError, printable
@@ -32,6 +32,10 @@ def assemble(listing: Listing, path: Path | None, split: str | None, need_images
     """Open the images of one split, or of all, and check their labels against them."""
     ids = _record_ids(listing.drafts)
     drafts = listing.drafts
+    # Beside images that are in no split, `test` is not a lone split to learn from.
+    if (names := {name for one in drafts for name in one.splits}) and all(map(is_held_out, names)):
+        for draft in drafts:
+            draft.splits = draft.splits or [UNLISTED]
     if split is not None:
         split = find_split(split, sorted({name for draft in drafts for name in draft.splits}))
         drafts = [draft for draft in drafts if split in draft.splits]

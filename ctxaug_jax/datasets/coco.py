@@ -24,7 +24,14 @@ from ctxaug_jax.datasets.drafts import (
 from ctxaug_jax.datasets.images import ImageFile
 from ctxaug_jax.datasets.splits import role
 from ctxaug_jax.datasets.stored_masks import RunLengths
-from ctxaug_jax.datasets.tree import Tree, folder_of, read_json, split_of_folder, stem_of
+from ctxaug_jax.datasets.tree import (
+    Tree,
+    folder_of,
+    read_json,
+    split_of_folder,
+    split_of_image,
+    stem_of,
+)
 from ctxaug_jax.datasets.writer import safe_name
 from ctxaug_jax.errors import CtxaugError
 
@@ -183,7 +190,7 @@ def _read_images(
                 open=partial(ImageFile, tree.root / found) if found else None,
                 objects=partial(_objects, entries.pop(key, []), labels, origin),
                 declared=declared_size(image.get("height"), image.get("width")),
-                splits=_splits(image.get("splits"), split),
+                splits=_splits(image.get("splits"), split) or split_of_image(found or ""),
                 image_id=image["id"] if isinstance(image.get("id"), str) else key,
                 source=source if isinstance(source, str) else None,
             )

@@ -16,9 +16,11 @@ from ctxaug_jax.datasets.splits import (
     find_copies,
     find_split,
     held_out_names,
+    is_held_out,
     listed,
     training_name,
 )
+from ctxaug_jax.datasets.versions import augmented_versions, roboflow_versions
 from ctxaug_jax.errors import CtxaugError
 from ctxaug_jax.sample import Record, Sample
 
@@ -129,11 +131,20 @@ class Dataset:
         return self if whole or not self.splits else self._training
 
     def other_splits(self) -> dict[str, "Dataset"]:
-        """Every split but the training one, with the images that are in none as `unlisted`."""
+        """Every split but the training one, with the images that are in none as `unlisted`.
+
+        A `val` that only repeats the training split is not among them: once that has grown, `val`
+        would seem to hold out its originals.
+        """
         if not self.splits:
             return {}
-        training = self._training.splits
-        others = {name: self.split(name) for name in self.splits if name not in training}
+        (training,) = self._training.splits
+        images = self._images_by_split() if len(self.splits) > 1 else {}
+        others = {
+            name: self.split(name)
+            for name in self.splits
+            if name != training and not (is_held_out(name) and images[name] == images[training])
+        }
         in_a_split = set().union(*self.splits.values())
         if rest := tuple(record.id for record in self.records if record.id not in in_a_split):
             others[UNLISTED] = self._only(UNLISTED, self.splits.get(UNLISTED, ()) + rest)
@@ -145,12 +156,20 @@ class Dataset:
         return {record.id: record.id for record in self.records} | find_copies(self.records)
 
     def leaks(self, training: str) -> list[str]:
-        """The ids of a split's images that a held-out split also has, by name or as a copy."""
+        """The ids of a split's images that a held-out split has too, in any version."""
         if len(self.splits) == 1:
             return []
-        images = {name: {self.originals[key] for key in ids} for name, ids in self.splits.items()}
+        images = self._images_by_split()
         held_out = set().union(*(images[name] for name in held_out_names(training, images)))
-        return [key for key in self.splits[training] if self.originals[key] in held_out]
+        ours = self.split(training).records
+        theirs = [record for record in self.records if self.originals[record.id] in held_out]
+        leaked = {record.id for record in ours if self.originals[record.id] in held_out}
+        leaked.update(roboflow_versions(ours, theirs))
+        leaked.update(list(augmented_versions(ours, theirs, leaked)))
+        return [key for key in self.splits[training] if key in leaked]
+
+    def _images_by_split(self) -> dict[str, set[str]]:
+        return {name: {self.originals[key] for key in ids} for name, ids in self.splits.items()}
 
     @cached_property
     def _training(self) -> "Dataset":
@@ -163,8 +182,9 @@ class Dataset:
         leaks = set(self.leaks(name))
         kept = tuple(key for key in self.splits[name] if key not in leaks)
         if not kept:
+            shared = " that is not also in a held-out split" if leaks else ""
             raise CtxaugError(
-                f"The split {name!r} has no image that is not also in a held-out split. "
+                f"The split {name!r} has no image{shared}. "
                 "Name the split to learn from with --split."
             )
         if leaks:

@@ -29,7 +29,13 @@ def role(name: str) -> str | None:
     roles = {_ROLES[word] for word in _words(name) if word in _ROLES}
     if roles == {"train", "val"}:
         return "trainval"
+    if roles == {"val", "test"}:  # COCO's `test-dev`
+        return "test"
     return roles.pop() if len(roles) == 1 else None
+
+
+def is_held_out(name: str) -> bool:
+    return role(name) in ("val", "test")
 
 
 def is_plain(name: str) -> bool:
@@ -66,9 +72,9 @@ def best_name(names: Sequence[str], wanted: str) -> str | None:
 
 def training_name(names: Sequence[str]) -> str | None:
     """The split to learn from, or `None` if the names don't tell."""
-    names = [name for name in names if name != UNLISTED] or names
-    if len(names) == 1:
-        return names[0]
+    named = [name for name in names if name != UNLISTED]
+    if len(names) == 1 or (len(named) == 1 and not is_held_out(named[0])):
+        return (named or names)[0]
     return best_name(names, "train" if "train" in map(role, names) else "trainval")
 
 

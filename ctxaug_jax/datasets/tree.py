@@ -53,6 +53,12 @@ def split_of_folder(path: str) -> str | None:
     return next(filter(is_plain, named), named[0] if named else None)
 
 
+def split_of_image(path: str) -> list[str]:
+    """The split of an image whose annotations name none, if its folder is plainly one."""
+    folder = split_of_folder(path)
+    return [folder] if folder and is_plain(folder) else []
+
+
 def read_text(path: Path) -> str:
     try:
         text = path.read_text(encoding="utf-8-sig")

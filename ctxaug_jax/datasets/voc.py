@@ -30,6 +30,7 @@ from ctxaug_jax.datasets.tree import (
     read_json,
     read_text,
     split_of_folder,
+    split_of_image,
     stem_of,
 )
 from ctxaug_jax.errors import CtxaugError
@@ -194,5 +195,8 @@ def _set_splits(tree: Tree, drafts: Mapping[str, Draft], listing: Listing) -> No
             elif not tree.is_one_file and not tree.images_named(line):
                 raise CtxaugError(f"The image {line!r} is missing. {tree.root / path} lists it.")
     for path, draft in drafts.items():
-        folder = None if members else split_of_folder(path)
-        draft.splits = [folder] if folder else sorted(members.get(str(draft.origin), ()))
+        if members:
+            draft.splits = sorted(members.get(str(draft.origin), ()))
+        else:
+            folder = split_of_folder(path)
+            draft.splits = [folder] if folder else split_of_image(draft.name)

@@ -7,7 +7,7 @@ from ctxaug_jax.datasets.dataset import Dataset
 from ctxaug_jax.datasets.images import EncodedImage
 from ctxaug_jax.errors import CtxaugError
 from ctxaug_jax.sample import Record
-from tests.datasets.builders import picture
+from tests.datasets.builders import picture, pixels, png
 
 
 def with_splits(splits, ids="abcdeA"):
@@ -33,6 +33,7 @@ def ids(data):
         ({"train": "abc", "valid": "cd", "test": "be"}, "a"),
         ({"train": "ab", "val": "Ac"}, "b"),
         ({"train": "ab", "test": "c", "test_night": "bd"}, "a"),
+        ({"train": "ab", "test-dev2017": "bc"}, "a"),
         ({"train": "ab", "val": "c", "trainval": "abc", "val_large": "bc"}, "ab"),
         ({"train": "ab", "Segmentation/train": "a", "Segmentation/val": "bc"}, "ab"),
         ({"Segmentation/train": "ab", "Segmentation/val": "bc"}, "a"),
@@ -49,6 +50,7 @@ def test_the_training_split_holds_nothing_that_is_held_out(splits, expected):
     "splits",
     [
         {"valid": "a", "test": "b"},
+        {"test": "a", "unlisted": "b"},
         {"2007/train": "a", "2012/train": "b"},
         {"train": "a", "test": "ab"},
     ],
@@ -87,3 +89,41 @@ def test_a_pickled_copy_is_the_same_source():
     copy = pickle.loads(pickle.dumps(data))
     assert repr(copy) == repr(data) != repr(data.subset([1, 0, 2, 3, 4, 5]))
     assert np.array_equal(copy[np.int64(2)].image, data[2].image)
+
+
+def leaks(train, val):
+    """The names that leak, given each split's files by name."""
+    empty = {"boxes": np.zeros((0, 4)), "labels": np.zeros(0)}
+    splits = {"train": train, "val": val}
+    records = [
+        Record(id=f"{split}/{name}", file=EncodedImage(content, f"{name}.jpg"), **empty)
+        for split, files in splits.items()
+        for name, content in files.items()
+    ]
+    members = {split: tuple(f"{split}/{name}" for name in splits[split]) for split in splits}
+    data = Dataset(records=records, classes=(), splits=members)
+    return [key.removeprefix("train/") for key in data.leaks("train")]
+
+
+@pytest.mark.parametrize(
+    ("train", "val", "expected"),
+    [
+        ({"a_aug1": 1, "a_aug1_aug2": 2, "b": 3}, {"a": 4}, ["a_aug1", "a_aug1_aug2"]),
+        ({"a": 1, "a_aug1": 2, "b": 3}, {"a_aug2": 4}, ["a", "a_aug1"]),
+        ({"a_aug1": 1, "b": 3}, {"a_aug2": 4}, ["a_aug1"]),
+        ({"a": 1, "a_aug1": 2, "b": 3}, {"renamed": 1}, ["a", "a_aug1"]),
+        ({"1": 1, "1_aug1": 2}, {"1": 3}, []),
+    ],
+)
+def test_an_augmented_set_that_was_split_again_does_not_leak(train, val, expected):
+    files = [{name: picture(seed) for name, seed in side.items()} for side in (train, val)]
+    assert leaks(*files) == expected
+
+
+def test_roboflows_versions_of_a_held_out_photo_leak_and_its_namesakes_do_not():
+    train = {
+        "1_jpg.rf.0a": png(pixels(1)[:, ::-1] // 2),
+        "1_jpg.rf.0b": picture(2),
+        "2_jpg.rf.0c": picture(3),
+    }
+    assert leaks(train, {"1_jpg.rf.0d": picture(1, size=(64, 64))}) == ["1_jpg.rf.0a"]

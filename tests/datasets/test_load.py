@@ -97,3 +97,22 @@ def test_a_file_of_no_known_kind_is_not_taken_for_its_neighbours(tmp_path):
     lay_out(tmp_path, {"a.jpg": 1, "a.txt": FILES["a.txt"], "results.json": []})
     with pytest.raises(NoAnnotationsError):
         load_dataset(tmp_path / "results.json")
+
+
+def test_a_test_folder_beside_other_images_is_not_learned_from(tmp_path):
+    lay_out(tmp_path, {"a.xml": voc(), "a.jpg": 1, "test/b.xml": voc(), "test/b.jpg": 2})
+    with pytest.raises(CtxaugError, match="'test', 'unlisted'.*--split"):
+        load_dataset(tmp_path).training_split()
+    assert [one.id for one in load_dataset(tmp_path, "unlisted").training_split().records] == ["a"]
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        {"annotations.json": coco({"train/a.jpg": [], "b.jpg": []})},
+        {"Annotations/a.xml": voc(), "Annotations/b.xml": voc()},
+    ],
+)
+def test_image_folders_give_the_splits_where_the_labels_name_none(tmp_path, labels):
+    lay_out(tmp_path, labels | {"images/train/a.jpg": 1, "images/val/b.jpg": 2})
+    assert load_dataset(tmp_path).splits == {"train": ("a",), "val": ("b",)}

@@ -215,3 +215,9 @@ def test_the_papers_recipe_keeps_only_sure_places_among_200(scenes, folder, tmp_
     assert model.calls == [200] * 6
     assert {label for one in records for label in one.labels[one.pasted].tolist()} == {2}
     assert len(records) > 12
+
+
+def test_a_val_that_is_the_training_split_does_not_hold_out_the_originals(scenes, tmp_path):
+    ids = tuple(record.id for record in scenes.records)
+    augment(replace(scenes, splits={"train": ids, "val": ids}), tmp_path / "out", RANDOM, "yolo")
+    assert len(load_dataset(tmp_path / "out").training_split()) == 12

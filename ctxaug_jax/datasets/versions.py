@@ -1,0 +1,71 @@
+"""Finding the training images that are a held-out photo in another version, from their names."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+
+import cv2
+import numpy as np
+from jaxtyping import Float
+
+from ctxaug_jax.datasets.images import StoredImage
+from ctxaug_jax.datasets.orientation import turn_pixels
+from ctxaug_jax.datasets.tree import stem_of
+from ctxaug_jax.sample import Record
+
+_AUGMENTED = re.compile(r"(_aug\d+)+$")
+_ROBOFLOW = re.compile(r"(.+?)\.rf\.\w+")
+_THUMBNAIL, _ALIKE = (16, 16), 0.9
+
+
+def roboflow_versions(training: Sequence[Record], held_out: Sequence[Record]) -> Iterator[str]:
+    """The ids of the images that Roboflow made from the same upload as a held-out one.
+
+    It names them all `UPLOAD.rf.HASH`. Unrelated uploads often share a name such as `1.jpg`, so
+    they must also look alike.
+    """
+    theirs = _by_upload(held_out)
+    for upload, records in _by_upload(training).items():
+        if upload in theirs:
+            thumbnails = map(_thumbnail, theirs[upload])
+            views = np.array([turn_pixels(one, n) for one in thumbnails for n in range(1, 9)])
+            for record in records:
+                if np.tensordot(views, _thumbnail(record)).max() > _ALIKE:
+                    yield record.id
+
+
+def augmented_versions(
+    training: Sequence[Record], held_out: Sequence[Record], leaked: set[str]
+) -> Iterator[str]:
+    """The ids of the originals and `_aug` copies whose family is held out or partly `leaked`."""
+    theirs = _by_original(held_out)
+    for stem, family in _by_original(training).items():
+        originals = {record.id for record in family if stem_of(record.file.name) == stem}
+        stems = {stem_of(record.file.name) for record in theirs.get(stem, ())}
+        # Splits that are each numbered from 1 have different originals of one name.
+        if stems and not (originals and stem in stems):
+            yield from (record.id for record in family)
+        elif originals & leaked:
+            yield from (record.id for record in family if record.id not in originals)
+
+
+def _by_original(records: Iterable[Record]) -> dict[str, list[Record]]:
+    families = defaultdict(list)
+    for record in records:
+        families[_AUGMENTED.sub("", stem_of(record.file.name))].append(record)
+    return families
+
+
+def _by_upload(records: Iterable[Record]) -> dict[str, list[Record]]:
+    uploads = defaultdict(list)
+    for record in records:
+        if isinstance(record.file, StoredImage) and (match := _ROBOFLOW.match(record.file.name)):
+            uploads[match[1]].append(record)
+    return uploads
+
+
+def _thumbnail(record: Record) -> Float[np.ndarray, "16 16"]:
+    """Scaled so that the product of two is their correlation."""
+    small = cv2.resize(record.file.decode(), _THUMBNAIL, interpolation=cv2.INTER_AREA).mean(2)
+    small -= small.mean()
+    return small / max(float(np.linalg.norm(small)), 1e-6)
