@@ -20,10 +20,10 @@ from ctxaug_jax.datasets.drafts import (
     flag,
     number,
     polygons,
+    run_lengths,
 )
 from ctxaug_jax.datasets.images import ImageFile
 from ctxaug_jax.datasets.splits import role
-from ctxaug_jax.datasets.stored_masks import RunLengths
 from ctxaug_jax.datasets.tree import (
     Tree,
     folder_of,
@@ -251,17 +251,8 @@ def _mask(segmentation: Any, frame: tuple[int, int], estimated: bool, origin: Pa
         return polygons(segmentation, frame, estimated)
     if not isinstance(segmentation, dict):
         return None
-    counts: Any = segmentation.get("counts")
     if (size := segmentation.get("size")) != list(frame):
         raise CtxaugError(
             f"{origin}: an RLE mask has the size {size!r:.40}, but its image's is {list(frame)}."
         )
-    if isinstance(counts, str):
-        whole = re.fullmatch(r"[0-o]*[0-O]", counts) is not None
-    else:
-        whole = (
-            isinstance(counts, list)
-            and all(isinstance(count, int) and count >= 0 for count in counts)
-            and sum(counts) == frame[0] * frame[1]
-        )
-    return RunLengths(counts, frame, estimated) if whole else None
+    return run_lengths(segmentation.get("counts"), frame, estimated)

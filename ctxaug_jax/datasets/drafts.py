@@ -1,6 +1,7 @@
 """What a format's reader hands over, before any image is opened or any box is checked."""
 
 import math
+import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,7 +11,7 @@ import numpy as np
 
 from ctxaug_jax.bitmaps import Mask
 from ctxaug_jax.datasets.dataset import Skipped
-from ctxaug_jax.datasets.stored_masks import Polygons
+from ctxaug_jax.datasets.stored_masks import Polygons, RunLengths
 from ctxaug_jax.datasets.tree import Tree, folder_of
 from ctxaug_jax.sample import ImageSource
 
@@ -111,3 +112,16 @@ def polygons(
     bound = (10 * max(frame)) ** 2
     usable = tuple(one for one in rings if len(one) >= 3 and np.vdot(one, one) < bound * len(one))
     return Polygons(usable, frame, estimated) if usable else None
+
+
+def run_lengths(counts: Any, frame: tuple[int, int], estimated: bool) -> RunLengths | None:
+    """The mask of COCO's `counts` in either form, unless they are malformed."""
+    if isinstance(counts, str):
+        whole = re.fullmatch(r"[0-o]*[0-O]", counts) is not None
+    else:
+        whole = (
+            isinstance(counts, list)
+            and all(isinstance(count, int) and count >= 0 for count in counts)
+            and sum(counts) == frame[0] * frame[1]
+        )
+    return RunLengths(counts, frame, estimated) if whole else None

@@ -30,6 +30,7 @@ class InstanceMask(Mask):
 
     path: Path
     number: int
+    frame: tuple[int, int]
     estimated: bool = False
 
     def decode(self) -> Bitmap:
@@ -73,8 +74,13 @@ def _from_colours(
     return order[np.searchsorted(codes, colours, sorter=order)].astype(np.uint8)
 
 
-def encode_instance_map(masks: Sequence[Mask | None], frame: tuple[int, int]) -> bytes:
-    """Draw masks as a PNG: with a palette or, for more objects than that holds, with 16 bits."""
+def encode_instance_map(
+    masks: Sequence[Mask | None], frame: tuple[int, int]
+) -> tuple[bytes, dict[int, Bitmap]]:
+    """Draw masks as a PNG: with a palette or, for more objects than that holds, with 16 bits.
+
+    Also return, by their number, the masks that lost pixels to another.
+    """
     ids = np.zeros(frame, np.uint8 if len(masks) < _VOID else np.uint16)
     bitmaps = {number: mask.decode() for number, mask in enumerate(masks, 1) if mask is not None}
     # A pixel has one owner. Where masks overlap, the smaller is mostly in front: a cup on a table.
@@ -85,4 +91,5 @@ def encode_instance_map(masks: Sequence[Mask | None], frame: tuple[int, int]) ->
         image.putpalette(_palette().tobytes())
     content = io.BytesIO()
     image.save(content, "PNG", compress_level=3)
-    return content.getvalue()
+    overlapped = {n: one for n, one in bitmaps.items() if (ids[one.window][one.pixels] != n).any()}
+    return content.getvalue(), overlapped

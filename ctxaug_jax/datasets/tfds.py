@@ -61,6 +61,7 @@ class _ExampleImage(StoredImage):
 class _ExampleMask(Mask):
     example: _Example
     index: int
+    frame: tuple[int, int]
 
     def decode(self) -> Bitmap:
         png = self.example.read()["objects/segmentation"].bytes_list.value[self.index]
@@ -101,7 +102,8 @@ def _open(name: str) -> tuple[Any, dict[str, Any]]:
         from tensorflow_datasets.core.read_only_builder import builder_from_files
     except ImportError as error:
         raise CtxaugError(
-            f"Reading tfds:{name} needs the extra `tfds`: pip install 'ctxaug-jax[tfds]'."
+            f"Reading tfds:{name} needs the extra `tfds`. In ctxaug's checkout, run "
+            '`pip install ".[tfds]"`.'
         ) from error
     try:
         # Finding the files first, and naming their version, keeps TFDS from running the data set's
@@ -154,6 +156,6 @@ def _objects(
     masked = len(features["objects/segmentation"].bytes_list.value) == len(labels)
     for index, (label, box) in enumerate(zip(labels, boxes.round(3).tolist(), strict=True)):
         difficult, crowd, truncated = (bool(column[index]) for column in flags)
-        mask = _ExampleMask(example, index) if masked else None
+        mask = _ExampleMask(example, index, size) if masked else None
         area = float(areas[index]) if areas else None
         yield Found(label, box, mask, difficult, crowd, truncated, area=area)

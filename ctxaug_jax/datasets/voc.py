@@ -11,6 +11,7 @@ from xml.etree.ElementTree import Element, ParseError
 import numpy as np
 from defusedxml.ElementTree import fromstring
 
+from ctxaug_jax.bitmaps import Mask
 from ctxaug_jax.datasets.drafts import (
     Draft,
     Found,
@@ -19,6 +20,7 @@ from ctxaug_jax.datasets.drafts import (
     declared_size,
     flag,
     number,
+    run_lengths,
     unlabelled_images,
 )
 from ctxaug_jax.datasets.images import ImageFile
@@ -38,6 +40,8 @@ from ctxaug_jax.errors import CtxaugError
 #: VOC has no list of classes, so output gets one, as COCO's `categories`.
 CATEGORIES = "categories.json"
 CORNERS = ("xmin", "ymin", "xmax", "ymax")
+#: A PNG's pixel has one owner, so output also gives an overlapped mask in this tag, as COCO's RLE.
+WHOLE_MASK = "whole_mask"
 
 
 class _Object(NamedTuple):
@@ -45,6 +49,7 @@ class _Object(NamedTuple):
     corners: list[float]
     flags: list[bool]
     estimated: bool
+    whole_mask: Element | None
 
 
 def read_voc(tree: Tree) -> Listing | None:
@@ -107,6 +112,7 @@ def _object(element: Element) -> _Object:
         [] if box is None else [number(box.findtext(corner)) for corner in CORNERS],
         [difficult, crowd, flag(element.findtext("truncated")), flag(element.findtext("pasted"))],
         flag(element.findtext("estimated_mask")),
+        element.find(WHOLE_MASK),
     )
 
 
@@ -128,17 +134,21 @@ def _objects(
                 f"The mask {png} has the instance id {ids.max()}, but its XML file has only "
                 f"{len(objects)} objects, so they can't be matched."
             )
-    for place, (name, corners, flags, estimated) in enumerate(objects, 1):
+    for place, (name, corners, flags, estimated, whole) in enumerate(objects, 1):
         if not name or not corners:
             yield Unusable(f"object {place}", "it has no name" if corners else "it has no box")
             continue
-        box, mask = (corners[0] - 1, corners[1] - 1, *corners[2:]), None
-        if png is not None and (pixels := ids == place).any():
+        box = (corners[0] - 1, corners[1] - 1, *corners[2:])
+        mask: Mask | None = None
+        # A script that resizes the data passes over our tag, which is then out of date.
+        if whole is not None and whole.get("size") == str(list(frame)):
+            mask = run_lengths((whole.text or "").strip(), frame, estimated)
+        if mask is None and png is not None and (pixels := ids == place).any():
             left, top, right, bottom = np.nan_to_num(box).clip(0, max(frame)).astype(int)
             # Boxes and masks are drawn apart and differ a little. Another object's mask is far off.
             inside = np.count_nonzero(pixels[top : bottom + 1, left : right + 1])
             if 4 * inside >= np.count_nonzero(pixels):
-                mask = InstanceMask(png, place, estimated)
+                mask = InstanceMask(png, place, frame, estimated)
             else:
                 yield Unusable(f"the mask of {name!r}", "it lies outside the object's box")
         yield Found(labels[name], box, mask, *flags)

@@ -6,9 +6,11 @@ from collections import deque
 from collections.abc import Iterator
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+from ctxaug_jax.bitmaps import Bitmap
 from ctxaug_jax.datasets.coco_writer import categories
 from ctxaug_jax.datasets.instance_maps import encode_instance_map
-from ctxaug_jax.datasets.voc import CATEGORIES, CORNERS
+from ctxaug_jax.datasets.stored_masks import RunLengths
+from ctxaug_jax.datasets.voc import CATEGORIES, CORNERS, WHOLE_MASK
 from ctxaug_jax.datasets.writer import Entry, Names, Writer, safe_name
 from ctxaug_jax.errors import CtxaugError
 
@@ -21,8 +23,9 @@ class VocWriter(Writer):
     def write_entry(self, entry: Entry) -> None:
         record = entry.record
         self.put_image("JPEGImages", entry)
+        overlapped: dict[int, Bitmap] = {}
         if segmented := any(mask is not None for mask in record.masks):
-            png = encode_instance_map(record.masks, record.size)
+            png, overlapped = encode_instance_map(record.masks, record.size)
             self.put(f"SegmentationObject/{entry.stem}.png", png)
         root = _add(Element("annotation"), filename=entry.name)
         if record.source is not None:
@@ -48,6 +51,9 @@ class VocWriter(Writer):
             _add(element, **{tag: 1 for tag, is_set in marks.items() if is_set})
             corners = _corners(*record.boxes[index].tolist())
             _add(SubElement(element, "bndbox"), **dict(zip(CORNERS, corners, strict=True)))
+            if whole := overlapped.get(index + 1):
+                tag = SubElement(element, WHOLE_MASK, size=str(list(record.size)))
+                tag.text = str(RunLengths.encode(whole).counts)
         indent(root, "\t")
         self.put(f"Annotations/{entry.stem}.xml", tostring(root, "unicode") + "\n")
 
@@ -55,11 +61,11 @@ class VocWriter(Writer):
         deque(results, maxlen=0)
         self.put(CATEGORIES, json.dumps(categories(self.like), indent=1) + "\n")
         names: dict[str, Names] = {}
-        for split, stems in self.members.items():
+        for split, places in self.members.items():
             task, _, name = split.rpartition("/")
             task = safe_name(task or "Main")
             name = names.setdefault(task.casefold(), Names()).take(name)
-            self.put(f"ImageSets/{task}/{name}.txt", "".join(f"{stem}\n" for stem in stems))
+            self.put(f"ImageSets/{task}/{name}.txt", "".join(f"{stem}\n" for _, stem in places))
 
 
 def _add(parent: Element, **children: object) -> Element:

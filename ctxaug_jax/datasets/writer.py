@@ -2,6 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -42,9 +43,10 @@ class Names:
 
 @dataclass(frozen=True)
 class Entry:
-    """A record on its way out, with its image's file name and the splits known to hold it."""
+    """A record on its way out, with where its image goes and the splits known to hold it."""
 
     record: Record
+    home: str
     stem: str
     suffix: str
     splits: Sequence[str]
@@ -60,17 +62,21 @@ class Writer(ABC):
     Attributes:
         folder: Where to write.
         like: The data set that gives the classes and the ids.
-        members: The stems of each split's images.
+        members: The home and the stem of each split's images.
     """
 
     def __init__(self, folder: Path, like: Dataset) -> None:
         self.folder, self.like = folder, like
-        self.members: dict[str, list[str]] = {}
+        self.members: dict[str, list[tuple[str, str]]] = {}
 
     def write(self, records: Iterable[tuple[Record, Sequence[str]]]) -> None:
         """Write records, each with its splits. One that comes again only joins more splits."""
         self.folder.mkdir(parents=True, exist_ok=True)
         self.finish(thread_map(self.write_entry, self._entries(records)))
+
+    def home(self, splits: Sequence[str]) -> str:
+        """Which folder an image of these splits goes in. Stems differ within each."""
+        return ""
 
     @abstractmethod
     def write_entry(self, entry: Entry) -> Any:
@@ -94,17 +100,18 @@ class Writer(ABC):
         self.put(f"{folder}/{entry.name}", content)
 
     def _entries(self, records: Iterable[tuple[Record, Sequence[str]]]) -> Iterator[Entry]:
-        names = Names()
+        names: dict[str, Names] = defaultdict(Names)
         # Weak, so that the images of a stream are not kept in memory.
-        written: WeakKeyDictionary[ImageSource, dict[str, str]] = WeakKeyDictionary()
+        written: WeakKeyDictionary[ImageSource, dict[str, tuple[str, str]]] = WeakKeyDictionary()
         for record, splits in records:
-            stems = written.setdefault(record.file, {})
-            if is_new := record.id not in stems:
-                stems[record.id] = names.take(stem_of(record.file.name))
+            places = written.setdefault(record.file, {})
+            if is_new := record.id not in places:
+                home = self.home(splits)
+                places[record.id] = home, names[home].take(stem_of(record.file.name))
             for split in splits:
-                self.members.setdefault(split, []).append(stems[record.id])
+                self.members.setdefault(split, []).append(places[record.id])
             if is_new:
-                yield Entry(record, stems[record.id], _suffix(record.file), splits)
+                yield Entry(record, *places[record.id], _suffix(record.file), splits)
 
 
 def _suffix(file: ImageSource) -> str:

@@ -2,9 +2,8 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from threading import Lock
 from typing import Any
 
 import numpy as np
@@ -36,43 +35,45 @@ class YoloWriter(Writer):
         super().__init__(folder, like)
         self.outlines = outlines
         self._folders: dict[str, str] = {}
-        self._names, self._lock = Names(), Lock()
-        for split in like.splits:  # in a fixed order, so that names don't depend on the threads
-            self._folder(split)
+        self._names = Names()
+
+    def home(self, splits: Sequence[str]) -> str:
+        home = min(splits, key=lambda split: ("/" in split, not is_plain(split)), default=None)
+        home = home or (UNLISTED if self.like.splits else "train")
+        self._folder(home)  # named here, in order, and only looked up on the threads
+        return home
 
     def write_entry(self, entry: Entry) -> tuple[str, str, str, Counter[str]]:
-        home = min(entry.splits, key=lambda s: ("/" in s, not is_plain(s)), default=None)
-        home = home or (UNLISTED if self.like.splits else "train")
-        self.put_image(f"images/{self._folder(home)}", entry)
+        folder = self._folders[entry.home]
+        self.put_image(f"images/{folder}", entry)
         text, losses = self._rows(entry.record)
-        self.put(f"labels/{self._folder(home)}/{entry.stem}.txt", text)
-        return home, entry.stem, entry.name, losses
+        self.put(f"labels/{folder}/{entry.stem}.txt", text)
+        return entry.home, entry.stem, entry.name, losses
 
     def finish(self, results: Iterator[tuple[str, str, str, Counter[str]]]) -> None:
         paths = {}
-        homes: dict[str, list[str]] = {}
+        homes: dict[str, list[tuple[str, str]]] = {}
         losses: Counter[str] = Counter()
         for home, stem, name, lost in results:
-            paths[stem] = f"./images/{self._folder(home)}/{name}"
-            homes.setdefault(home, []).append(stem)
+            paths[home, stem] = f"./images/{self._folder(home)}/{name}"
+            homes.setdefault(home, []).append((home, stem))
             losses += lost
         sources = {}
-        for split, stems in (homes | self.members).items():
+        for split, places in (homes | self.members).items():
             sources[split] = f"images/{self._folder(split)}"
-            if stems != homes.get(split):
+            if places != homes.get(split):
                 sources[split] = f"{self._folder(split)}.txt"
-                self.put(sources[split], "".join(f"{paths[stem]}\n" for stem in stems))
+                self.put(sources[split], "".join(f"{paths[place]}\n" for place in places))
         config = yaml.safe_dump(self._config(sources), sort_keys=False, allow_unicode=True)
         self.put("data.yaml", config)
         for kind, count in losses.items():
             logger.warning(_WARNINGS[kind], count)
 
     def _folder(self, split: str) -> str:
-        with self._lock:
-            if split not in self._folders:
-                # Ultralytics finds labels by replacing the last `images` of a path.
-                self._folders[split] = self._names.take("images_" if split == "images" else split)
-            return self._folders[split]
+        if split not in self._folders:
+            # Ultralytics finds labels by replacing the last `images` of a path.
+            self._folders[split] = self._names.take("images_" if split == "images" else split)
+        return self._folders[split]
 
     def _config(self, sources: Mapping[str, str]) -> dict[str, Any]:
         names = list(sources)

@@ -101,7 +101,7 @@ def test_a_file_of_no_known_kind_is_not_taken_for_its_neighbours(tmp_path):
 
 def test_a_test_folder_beside_other_images_is_not_learned_from(tmp_path):
     lay_out(tmp_path, {"a.xml": voc(), "a.jpg": 1, "test/b.xml": voc(), "test/b.jpg": 2})
-    with pytest.raises(CtxaugError, match="'test', 'unlisted'.*--split"):
+    with pytest.raises(CtxaugError, match=r"'test', 'unlisted'.*--split"):
         load_dataset(tmp_path).training_split()
     assert [one.id for one in load_dataset(tmp_path, "unlisted").training_split().records] == ["a"]
 

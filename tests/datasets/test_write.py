@@ -214,3 +214,19 @@ def test_a_turned_photo_is_written_upright(tmp_path):
     [again] = through(dataset(photo), tmp_path / "out", "coco").records
     assert (again.file.name, again.file.header.size) == ("a.JPG", (WIDTH, HEIGHT))
     assert np.abs(again.file.decode() - photo.file.decode().astype(int)).mean() < 3
+
+
+def test_yolo_splits_that_are_each_numbered_from_one_keep_their_stems(tmp_path):
+    splits = {"train": ("a",), "val": ("b",), "trainval": ("a", "b")}
+    data = dataset(record("a", 1, "1.jpg"), record("b", 2, "1.jpg"), splits=splits)
+    again = through(data, tmp_path / "out", "yolo")
+    train, val = "./images/train/1.jpg", "./images/val/1.jpg"
+    assert again.splits == {"train": (train,), "val": (val,), "trainval": (train, val)}
+
+
+def test_voc_keeps_masks_that_overlap(tmp_path):
+    masks = tuple(Bitmap(np.ones((n, n), bool), 3, 4, (HEIGHT, WIDTH)) for n in (20, 19, 19))
+    data = dataset(record("a", boxes=[mask.box for mask in masks], masks=masks))
+    [again] = through(data, tmp_path / "out", "voc").records
+    assert pixels_of(again.masks) == pixels_of(masks)
+    assert contents(tmp_path / "out")["Annotations/a.xml"].count(b"<whole_mask") == 2
