@@ -12,7 +12,7 @@ from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -56,8 +56,7 @@ class Bank:
     @classmethod
     def build(cls, cutouts: Iterable[Cutout | Flaw]) -> "Bank":
         """Write cut-outs as they come, holding one at a time."""
-        folder = platformdirs.user_cache_path("ctxaug") / "banks"
-        folder.mkdir(parents=True, exist_ok=True)
+        folder = _folder()
         _delete_unused(folder)
         entries, digest = [], hashlib.sha256()
         flaws: Counter[Flaw] = Counter()
@@ -110,6 +109,20 @@ class Bank:
         with suppress(OSError):
             os.utime(self.path)
         return mapped
+
+
+def _folder() -> Path:
+    folder = platformdirs.user_cache_path("ctxaug") / "banks"
+    with suppress(OSError):
+        folder.mkdir(parents=True, exist_ok=True)
+    # Containers and clusters often have no home folder, or a read-only one.
+    return folder if os.access(folder, os.W_OK) else Path(_temporary_folder().name)
+
+
+@cache
+def _temporary_folder() -> tempfile.TemporaryDirectory[str]:
+    """A private folder that lasts as long as this process."""
+    return tempfile.TemporaryDirectory(prefix="ctxaug-")
 
 
 def _levels(height: int, width: int) -> list[tuple[int, int]]:

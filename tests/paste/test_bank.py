@@ -47,3 +47,10 @@ def test_a_failed_build_leaves_no_file():
     with pytest.raises(KeyboardInterrupt):
         Bank.build(failing())
     assert not list(folder.glob("*.partial"))
+
+
+def test_a_cache_that_cannot_be_written_is_not_needed(tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "file"))
+    bank = pickle.loads(pickle.dumps(Bank.build([noise(9)])))
+    np.testing.assert_array_equal(bank.pixels(0, (70, 45)), noise(9).pixels)
