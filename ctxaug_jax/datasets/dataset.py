@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -25,6 +26,18 @@ from ctxaug_jax.errors import CtxaugError
 from ctxaug_jax.sample import Record, Sample
 
 logger = logging.getLogger(__name__)
+
+
+def match_classes(names: Sequence[str], classes: Sequence[str]) -> list[int | None]:
+    """Each name's label among `classes`, or `None`.
+
+    Roboflow's first category is an unused one that often has the name of a real one, so repeated
+    names are paired from the end.
+    """
+    labels = defaultdict(list)
+    for label, name in enumerate(classes):
+        labels[name].append(label)
+    return [labels[name].pop() if labels[name] else None for name in reversed(names)][::-1]
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ctxaug_jax.datasets.dataset import Dataset
+from ctxaug_jax.datasets.dataset import Dataset, match_classes
 from ctxaug_jax.errors import CtxaugError
 from ctxaug_jax.parallel import thread_map
 from ctxaug_jax.paste.bank import Bank
@@ -39,7 +39,8 @@ def collect(data: Dataset, settings: PasteSettings, files: Mapping[str, list[Pat
         images = track(thread_map(cut, data.records), "Cutting out objects", len(data))
         bank = Bank.build(chain.from_iterable(images))
     else:
-        jobs = [(path, label) for label in labels for path in files.get(data.classes[label], ())]
+        paths = dict(zip(match_classes(list(files), data.classes), files.values(), strict=True))
+        jobs = [(path, label) for label in labels for path in paths.get(label, ())]
         read = thread_map(lambda job: read_cutout(*job), jobs)
         bank = Bank.build(track(read, "Reading cut-outs", len(jobs)))
     if len(bank):

@@ -7,12 +7,14 @@ import numpy as np
 from jaxtyping import Float
 
 from ctxaug_jax.boxes import area, extent, intersection
+from ctxaug_jax.datasets.dataset import match_classes
 from ctxaug_jax.datasets.splits import listed
 from ctxaug_jax.errors import CtxaugError
 from ctxaug_jax.paste.bank import Bank
 from ctxaug_jax.paste.placements import Placements
 from ctxaug_jax.paste.placer import Placer, position
 from ctxaug_jax.paste.plan import Paste, Refusal
+from ctxaug_jax.paste.random_placer import RandomPlacer
 from ctxaug_jax.paste.settings import LOWEST_FLOOR, USUAL_FLOOR, PasteSettings
 from ctxaug_jax.paste.stage import Stage
 from ctxaug_jax.paste.vetting import Cut
@@ -24,6 +26,8 @@ class ContextPlacer(Placer):
     """Places from the table, by their rank within their class, each with a cut-out that fits.
 
     Ranks make classes comparable: a model is never as sure of a rare class as of a common one.
+    A class that the table lacks is not pasted, unless the data has no object of it either. Then
+    nothing could have been learned about it, and it gets its share of the images at random.
     """
 
     # A truncated cut-out is moved to the image's edge by up to this share of its box.
@@ -35,27 +39,43 @@ class ContextPlacer(Placer):
     _CROWDING = 8
 
     def __init__(
-        self, bank: Bank, settings: PasteSettings, classes: tuple[str, ...], table: Placements
+        self,
+        bank: Bank,
+        settings: PasteSettings,
+        classes: tuple[str, ...],
+        table: Placements,
+        random: RandomPlacer,
     ) -> None:
         super().__init__(bank, settings)
-        if unknown := [name for name in table.classes if name not in classes]:
+        matches = match_classes(table.classes, classes)
+        if unknown := [name for name, at in zip(table.classes, matches, strict=True) if at is None]:
             raise CtxaugError(
                 f"The placements are for other classes: the data has no {listed(unknown)}."
             )
-        stocked = [classes[label] for label in self._members]
-        if unplaced := [name for name in stocked if name not in table.classes]:
-            message = f"The context model doesn't know {listed(unplaced)}"
-            if unplaced == stocked:
-                raise CtxaugError(f"{message}, and there is nothing else to paste.")
-            logger.warning("%s, so none is pasted. Random placement needs no model.", message)
-        weights = settings.weights(classes)
         self._table = table
-        self._labels = [classes.index(name) for name in table.classes]
+        self._labels = [label for label in matches if label is not None]
+        unplaced = [label for label in self._members if label not in self._labels]
+        if len(unplaced) == len(self._members):
+            raise CtxaugError(
+                f"The context model doesn't know {listed(classes[label] for label in unplaced)}, "
+                "and there is nothing else to paste."
+            )
+        if lost := [classes[label] for label in unplaced if label not in random.unlabelled]:
+            logger.warning(
+                "The context model doesn't know %s, so none is pasted. "
+                "Random placement needs no model.",
+                listed(lost),
+            )
+        weights = settings.weights(classes)
         pasted = [weights[label] if label in self._members else 0 for label in self._labels]
+        strays = [label for label in unplaced if label in random.unlabelled]
+        self._random = random.only(strays) if strays else None
+        self._random_share = weights[strays].sum() / (weights[strays].sum() + sum(pasted))
         floor = settings.min_score
         if floor is None:
             # A model of only some classes is right to find no place in most images.
-            floor = USUAL_FLOOR if len(table.classes) < len(classes) else _reachable_floor(table)
+            partial = len(table.classes) + len(strays) < len(classes)
+            floor = USUAL_FLOOR if partial else _reachable_floor(table)
         self._priorities = _priorities(table, np.array(pasted, float), floor, settings.top_share)
 
     def propose(
@@ -63,6 +83,9 @@ class ContextPlacer(Placer):
     ) -> Iterator[Paste | Refusal]:
         table = self._table
         rows = table.rows(image_id)
+        if self._random and rng.random() < self._random_share:
+            yield from self._random.propose(image_id, stage, rng)
+            return
         height, width = table.sizes[table.position(image_id)].tolist()
         boxes = table.boxes[rows] * extent(stage.size)
         # Taking the largest after Gumbel noise draws in proportion to exp(priority).

@@ -12,6 +12,7 @@ from ctxaug_jax.paste.blending import blend_into, make_layer, motion_blur
 from ctxaug_jax.paste.collecting import collect, with_classes
 from ctxaug_jax.paste.context_placer import ContextPlacer
 from ctxaug_jax.paste.cutouts import find_cutouts
+from ctxaug_jax.paste.intake import admit
 from ctxaug_jax.paste.placements import Placements
 from ctxaug_jax.paste.placer import Placer
 from ctxaug_jax.paste.plan import Paste, Plan, Refusal
@@ -43,6 +44,7 @@ class CopyPaste:
     settings: PasteSettings
     bank: Bank
     placements: Placements | None
+    _random: RandomPlacer
     _placer: Placer
 
     @classmethod
@@ -76,16 +78,22 @@ class CopyPaste:
         data = with_classes(data, files or ())
         settings = settings.suited_to(data)
         bank = collect(data, settings, files)
-        paste = cls(data.classes, settings, bank, None, RandomPlacer(bank, settings, data))
+        random = RandomPlacer(bank, settings, data)
+        paste = cls(data.classes, settings, bank, None, random, random)
         if context is not None:
             placements = score_placements(data, context, settings, seed)
         elif placements is not None:
             placements.check_covers(data)
         return paste if placements is None else paste.with_placements(placements)
 
+    @property
+    def unlabelled(self) -> list[int]:
+        """The labels of the user's own cut-outs that the data has no object of."""
+        return self._random.unlabelled
+
     def with_placements(self, table: Placements) -> "CopyPaste":
         """The same cut-outs, placed by a table."""
-        placer = ContextPlacer(self.bank, self.settings, self.classes, table)
+        placer = ContextPlacer(self.bank, self.settings, self.classes, table, self._random)
         return replace(self, placements=table, _placer=placer)
 
     def __call__(self, sample: Sample, rng: np.random.Generator) -> Sample:
@@ -94,15 +102,17 @@ class CopyPaste:
 
     def apply(self, sample: Sample, rng: np.random.Generator) -> tuple[Sample, Plan]:
         """The augmented sample, and the plan that it followed."""
+        sample = admit(sample)
         plan, stage = self._choose(sample, rng)
         return _compose(sample, stage, plan), plan
 
     def plan(self, target: Sample | Record, rng: np.random.Generator) -> Plan:
         """Make every random choice for one image, without reading its pixels."""
-        return self._choose(target, rng)[0]
+        return self._choose(admit(target) if isinstance(target, Sample) else target, rng)[0]
 
     def draw(self, sample: Sample, plan: Plan) -> Sample:
         """Carry out a plan that was made for this sample."""
+        sample = admit(sample)
         stage = Stage(sample, self.settings.max_hidden)
         for paste in plan.pastes:
             left, top, right, bottom = paste.box

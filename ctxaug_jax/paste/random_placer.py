@@ -1,6 +1,7 @@
 """Proposing pastes at random: the baseline that context placement is compared with."""
 
 import bisect
+import copy
 import math
 from collections.abc import Iterator
 
@@ -18,7 +19,11 @@ from ctxaug_jax.sample import Record
 
 
 class RandomPlacer(Placer):
-    """Any cut-out, anywhere, at a size that objects of its class have in the data."""
+    """Any cut-out, anywhere, at a size that objects of its class have in the data.
+
+    Attributes:
+        unlabelled: The labels of the user's own cut-outs that the data has no object of.
+    """
 
     _QUANTILES = np.linspace(0.02, 0.98, 49)
     # Places compared for one proposal: the first that overlaps the least is taken.
@@ -26,11 +31,10 @@ class RandomPlacer(Placer):
 
     def __init__(self, bank: Bank, settings: PasteSettings, data: Dataset) -> None:
         super().__init__(bank, settings)
-        weights = settings.weights(data.classes)
-        self._labels = list(self._members)
-        cumulative = np.cumsum(weights[self._labels])
-        self._cumulative = (cumulative / cumulative[-1]).tolist()
+        self._weights = settings.weights(data.classes)
+        self._draw_from(list(self._members))
         labels = np.concatenate([record.labels for record in data.records])
+        self.unlabelled = [label for label in self._labels if label not in labels]
         shares = np.concatenate([_usable_shares(record, settings) for record in data.records])
         self._shares = {}
         for label in self._labels:
@@ -38,6 +42,16 @@ class RandomPlacer(Placer):
             # The user's own cut-outs may be of a class that the data lacks.
             known = seen if len(seen) else np.geomspace(0.015, 0.16)
             self._shares[label] = np.quantile(known, self._QUANTILES).tolist()
+
+    def only(self, labels: list[int]) -> "RandomPlacer":
+        """A placer of some of these classes."""
+        other = copy.copy(self)
+        other._draw_from(labels)
+        return other
+
+    def _draw_from(self, labels: list[int]) -> None:
+        cumulative = np.cumsum(self._weights[labels])
+        self._labels, self._cumulative = labels, (cumulative / cumulative[-1]).tolist()
 
     def propose(
         self, image_id: str, stage: Stage, rng: np.random.Generator

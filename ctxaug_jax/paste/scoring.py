@@ -1,14 +1,14 @@
 """Asking a context model about candidate boxes, to fill the placement table."""
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 from jaxtyping import Float, Float32, Int
 
 from ctxaug_jax.boxes import area, extent
-from ctxaug_jax.datasets.dataset import Dataset
+from ctxaug_jax.datasets.dataset import Dataset, match_classes
 from ctxaug_jax.datasets.images import fingerprint
 from ctxaug_jax.errors import CtxaugError
 from ctxaug_jax.parallel import thread_map
@@ -40,22 +40,28 @@ class ContextModel(Protocol):
 
 
 def score_placements(
-    data: Dataset, model: ContextModel, settings: PasteSettings = PasteSettings(), seed: int = 0
+    data: Dataset,
+    model: ContextModel,
+    settings: PasteSettings = PasteSettings(),
+    seed: int = 0,
+    without: Collection[int] = (),
 ) -> Placements:
     """Score free boxes in every image, with one call of the model each, and keep the best.
 
-    The model may know only some of the data's classes; they are matched by name.
+    The model may know only some of the data's classes; they are matched by name. The labels in
+    `without` are left out of the table too.
     """
     known = list(model.classes)
-    classes = tuple(name for name in data.classes if name in known)
-    if not classes:
+    matches = enumerate(match_classes(data.classes, known))
+    scored = {label: at for label, at in matches if at is not None and label not in without}
+    if not scored:
         raise CtxaugError(
             f"The context model knows none of the data's classes. It has: {', '.join(known)}."
         )
-    columns = [known.index(name) for name in classes]
+    classes, columns = tuple(data.classes[label] for label in scored), list(scored.values())
     count = min(settings.candidates, getattr(model, "max_candidates", settings.candidates))
     floor = LOWEST_FLOOR if settings.min_score is None else settings.min_score
-    shapes = _fit_shapes(data, classes)
+    shapes = _fit_shapes(data, list(scored))
 
     def prepare(record: Record) -> tuple[Image, Float32[np.ndarray, "n 4"]]:
         # Seeded by id, so that an image gets the same boxes in any subset of the data.
@@ -85,8 +91,7 @@ def score_placements(
     )
 
 
-def _fit_shapes(data: Dataset, classes: tuple[str, ...]) -> ShapeHistogram:
-    labels = [data.classes.index(name) for name in classes]
+def _fit_shapes(data: Dataset, labels: list[int]) -> ShapeHistogram:
     boxes = np.concatenate(
         [
             record.boxes[np.isin(record.labels, labels) & ~record.crowd] / extent(record.size)

@@ -15,7 +15,7 @@ from ctxaug_jax.bitmaps import Bitmap, Mask
 from ctxaug_jax.boxes import area
 from ctxaug_jax.paste.blending import OPAQUE, Layer
 from ctxaug_jax.paste.plan import Refusal
-from ctxaug_jax.paste.windows import box_bitmap, in_frame, pixels_within, without
+from ctxaug_jax.paste.windows import box_bitmap, pixels_within, without
 from ctxaug_jax.sample import Image, Record, Sample
 
 # Without a true mask an object is somewhere in its box. A paste can't be drawn behind it, and
@@ -130,7 +130,7 @@ class Stage:
     def _shape(self, index: int) -> _Shape:
         if index not in self._shapes:
             mask = self._masks[index]
-            visible = in_frame(mask.decode(), self.size) if mask and not mask.estimated else None
+            visible = mask.decode() if mask and not mask.estimated else None
             exact = visible is not None and visible.pixels.size > 0
             if visible is None or not exact:
                 visible = box_bitmap(np.array(self.boxes[index]), self.size)
@@ -167,7 +167,7 @@ class Stage:
         if shape.exact:
             self._masks[index] = visible
         elif mask:
-            guess = without(in_frame(mask.decode(), self.size), cover)
+            guess = without(mask.decode(), cover)
             self._masks[index] = guess if guess.pixels.size else None
 
 

@@ -11,8 +11,10 @@ from pydantic import NonNegativeInt, PositiveInt
 from ctxaug_jax.datasets.dataset import Dataset
 from ctxaug_jax.datasets.images import encode
 from ctxaug_jax.datasets.load import NoAnnotationsError, load_dataset, load_images
+from ctxaug_jax.datasets.splits import find_copies
 from ctxaug_jax.datasets.tree import stem_of, suffix_of
 from ctxaug_jax.datasets.write import output_format, write_dataset
+from ctxaug_jax.datasets.writer import Names
 from ctxaug_jax.errors import CtxaugError
 from ctxaug_jax.output import check_output, staged_folder
 from ctxaug_jax.parallel import thread_map
@@ -66,7 +68,7 @@ def augment(
     if paste is None:
         raise CtxaugError("The placement `none` pastes nothing. Choose context or random.")
     outcome = Outcome(training, paste, [])
-    copies = _copies(outcome, options, taken={record.id for record in dataset.records})
+    copies = _copies(outcome, options, dataset)
     # Originals go first, so that if names clash it is a copy that is renamed.
     grown = chain(track(training.records, "Copying"), copies)
     parts: dict[str | None, Iterable[Record]] = {next(iter(training.splits), None): grown}
@@ -98,19 +100,25 @@ def _open(data: str | Path | Dataset, split: str | None, options: AugmentSetting
         replace(record, id=f"backgrounds/{record.id}")
         for record in load_images(options.backgrounds).records
     ]
+    # The data's own copy of an image may have labels, which a background would deny.
+    copies, own = find_copies([*dataset.records, *extra]), {one.id for one in dataset.records}
+    extra = [record for record in extra if copies.get(record.id) not in own]
     # As members of the training split, they are checked against the held-out images like any other.
     ids = tuple(record.id for record in extra)
     grown = {name: dataset.splits[name] + ids for name in dataset.training_split().splits}
     return replace(dataset, records=[*dataset.records, *extra], splits={**dataset.splits, **grown})
 
 
-def _copies(outcome: Outcome, options: AugmentSettings, taken: set[str]) -> Iterator[Record]:
+def _copies(outcome: Outcome, options: AugmentSettings, dataset: Dataset) -> Iterator[Record]:
     """Decode, paste and encode on all cores, and note each image's plans in `outcome`."""
-    records = outcome.training.records
+    records, names = outcome.training.records, Names()
+    # The stems that the originals are written under, which differ even if their own don't.
+    stems = [names.take(stem_of(record.file.name)) for record in records]
+    taken = {name for one in dataset.records for name in (one.id, stem_of(one.file.name))}
 
     def work(index: int) -> tuple[list[Plan], list[Record]]:
         streams = [np.random.default_rng([options.seed, index, n]) for n in range(options.copies)]
-        return _augment_image(records[index], outcome.paste, streams, taken)
+        return _augment_image(records[index], stems[index], outcome.paste, streams, taken)
 
     for plans, copies in track(thread_map(work, range(len(records))), "Pasting", len(records)):
         outcome.plans.append(plans)
@@ -118,12 +126,11 @@ def _copies(outcome: Outcome, options: AugmentSettings, taken: set[str]) -> Iter
 
 
 def _augment_image(
-    record: Record, paste: CopyPaste, streams: list[np.random.Generator], taken: set[str]
+    record: Record, stem: str, paste: CopyPaste, streams: list[np.random.Generator], taken: set[str]
 ) -> tuple[list[Plan], list[Record]]:
-    original = record.load()
-    stem, suffix = stem_of(record.file.name), suffix_of(record.file.name)
+    original, suffix = record.load(), suffix_of(record.file.name)
     # Data that was augmented before has some of these names already.
-    tags = (f"_aug{n}" for n in count(1) if f"{record.id}_aug{n}" not in taken)
+    tags = (f"_aug{n}" for n in count(1) if not {f"{stem}_aug{n}", f"{record.id}_aug{n}"} & taken)
     plans, copies = [], []
     for rng in streams:
         sample, plan = paste.apply(original, rng)

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ctxaug_jax.boxes import extent
+from ctxaug_jax.datasets.dataset import match_classes
 from ctxaug_jax.parallel import thread_map
 from ctxaug_jax.paste.placements import Placements
 from ctxaug_jax.paste.plan import Paste
@@ -36,7 +37,7 @@ def render_report(outcome: Outcome, seed: int) -> bytes:
         seed=seed,
         outcome=outcome,
         pairs=list(thread_map(lambda i: _pair(outcome, i), _spread(outcome.pasted_into, _PAIRS))),
-        heat_maps=_heat_maps(outcome, table, _spread(commonest, _HEAT_MAPS)) if table else [],
+        heat_maps=_heat_maps(outcome, table, commonest) if table else [],
         classes=[
             row
             for row in zip(paste.classes, labelled, stocked, pasted, strict=True)
@@ -87,12 +88,13 @@ def _labelled(sample: Sample, classes: Sequence[str], pastes: Sequence[Paste]) -
 def _heat_maps(outcome: Outcome, table: Placements, labels: list[int]) -> list[tuple[str, Image]]:
     """For each class, its places in the image where it was pasted with the middling score."""
     maps = []
-    for label in labels:
+    scored = match_classes(table.classes, outcome.paste.classes)
+    for label in _spread([label for label in labels if label in scored], _HEAT_MAPS):
         name = outcome.paste.classes[label]
         pastes = [(one.score or 0, record) for record, own, one in outcome.pastes if own == label]
         record = sorted(pastes, key=lambda pair: pair[0])[len(pastes) // 2][1]
         rows = table.rows(record.id)
-        own = table.labels[rows] == table.classes.index(name)
+        own = table.labels[rows] == scored.index(label)
         boxes, scores = table.boxes[rows][own], table.scores[rows][own]
         picture = heat_map(shrink(record.file.decode(), _HEAT_MAP), boxes, scores)
         maps.append((f"{name} {scores.max():.2f} · {record.id}", picture))

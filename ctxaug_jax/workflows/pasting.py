@@ -12,6 +12,7 @@ import numpy as np
 
 from ctxaug_jax.context.settings import ContextSettings
 from ctxaug_jax.datasets.dataset import Dataset
+from ctxaug_jax.datasets.splits import listed
 from ctxaug_jax.masks.estimate import fill_masks
 from ctxaug_jax.paste.copy_paste import CopyPaste
 from ctxaug_jax.paste.placements import Placements
@@ -68,16 +69,18 @@ def make_copy_paste(data: Dataset, options: PastingSettings, seed: int) -> CopyP
     paste = CopyPaste.fit(masked, model, options.paste, table, seed, options.cutouts)
     if options.placement == "random" or paste.placements is not None:
         return paste
-    labelled = np.concatenate([record.labels for record in data.records])
-    if not np.isin(paste.bank.entries["label"], labelled).all():
+    if paste.unlabelled:
         logger.warning(
-            "Some cut-outs are of a class with no labelled object to learn its context from, "
-            "so objects are placed at random."
+            "The data has no labelled object of %s to learn context from, so those cut-outs are "
+            "placed at random.",
+            listed(paste.classes[label] for label in paste.unlabelled),
         )
+    if np.isin(paste.bank.entries["label"], paste.unlabelled).all():
         return paste
     recipe = options.context_model
     model = _fit_model(data, replace(recipe, seed=(recipe.seed + seed) % 2**32))
-    return paste.with_placements(score_placements(data, model, paste.settings, seed))
+    table = score_placements(data, model, paste.settings, seed, without=paste.unlabelled)
+    return paste.with_placements(table)
 
 
 def _load_model(folder: Path) -> ContextModel:

@@ -153,3 +153,29 @@ def test_an_estimated_cutout_loses_its_rim():
     guessed = replace(ball, masks=(replace(ball.masks[0], estimated=True),))
     (entry,) = CopyPaste.fit(dataset_of(guessed)).bank.entries
     assert (entry["width"], entry["estimated"]) == (156, True)
+
+
+def test_a_resized_sample_comes_back_with_every_mask_at_its_new_size(paste):
+    small = sample_of(rectangle(5, 5, 20, 20, (100, 100)), frame=(100, 100))
+    resized = replace(small, image=sample_of().image, boxes=2 * small.boxes)
+    after = paste.draw(resized, Plan((Paste(0, (130, 130, 190, 190)),)))
+    np.testing.assert_array_equal(after.masks[0].to_array(), rectangle(10, 10, 40, 40))
+
+
+def test_masks_may_be_plain_arrays(paste):
+    sample = sample_of(disc(100, 100, 60))
+    plain = replace(sample)
+    # Past the constructor, whose arguments are type-checked under pytest.
+    vars(plain)["masks"] = (disc(100, 100, 60) * np.uint8(255),)
+    ours, theirs = ([m.to_array() for m in paste(one, rng(0)).masks] for one in (sample, plain))
+    np.testing.assert_array_equal(ours, theirs)
+
+
+@pytest.mark.parametrize(
+    "image", [np.zeros((9, 9, 3), "f4"), np.zeros((9, 9), "u1"), np.zeros((3, 9, 9), "u1")]
+)
+def test_an_image_that_is_not_rgb_bytes_is_refused(paste, image):
+    sample = sample_of()
+    vars(sample)["image"] = image
+    with pytest.raises(CtxaugError, match="uint8 array"):
+        paste(sample, rng(0))

@@ -12,6 +12,8 @@ from pycocotools.coco import COCO
 
 from ctxaug_jax import AugmentSettings, CtxaugError, PasteSettings, augment, load_dataset
 from ctxaug_jax.cli.main import main
+from ctxaug_jax.datasets.dataset import Dataset
+from ctxaug_jax.datasets.images import encode
 from ctxaug_jax.datasets.scenes import make_scenes
 from ctxaug_jax.datasets.write import save_dataset
 from ctxaug_jax.workflows import pasting
@@ -221,3 +223,53 @@ def test_a_val_that_is_the_training_split_does_not_hold_out_the_originals(scenes
     ids = tuple(record.id for record in scenes.records)
     augment(replace(scenes, splits={"train": ids, "val": ids}), tmp_path / "out", RANDOM, "yolo")
     assert len(load_dataset(tmp_path / "out").training_split()) == 12
+
+
+def test_a_background_that_the_data_has_labelled_is_not_added_as_empty(folder, tmp_path):
+    outcome = augment(folder, tmp_path / "out", replace(RANDOM, backgrounds=folder / "images"))
+    assert [len(record.labels) > 0 for record in outcome.training.records] == [True] * 6
+
+
+def test_source_names_the_original_when_stems_clash(tmp_path):
+    samples = [sample_of(disc(x, 100, 30), id=str(x)) for x in (50, 150)]
+    data = Dataset(records=[encode(one, "1.png") for one in samples], classes=("ball",))
+    augment(data, tmp_path / "out", RANDOM)
+    written = {one.id: one for one in load_dataset(tmp_path / "out").records}
+    assert {key: (one.source, one.boxes[0, 0] > 100) for key, one in written.items()} == {
+        "1": (None, False),
+        "1_2": (None, True),
+        "1_aug1": ("1", False),
+        "1_2_aug1": ("1_2", True),
+    }
+
+
+class Leftmost:
+    """A context model for which the last class belongs at the left, and nothing else anywhere."""
+
+    def __init__(self, data, _options=None):
+        self.classes = data.classes
+
+    def score(self, image, boxes):
+        scores = np.zeros((len(boxes), len(self.classes) + 1))
+        scores[:, -2] = boxes[:, 2] < 100
+        return scores
+
+
+def test_roboflows_unused_namesake_of_a_class_is_never_pasted(own, tmp_path, monkeypatch):
+    monkeypatch.setattr(pasting, "_fit_model", Leftmost)
+    data = dataset_of(sample_of(disc(150, 100, 30), labels=[1]), classes=("ball", "ball"))
+    for options in (AugmentSettings(copies=4), replace(RANDOM, copies=4, cutouts=own[0])):
+        assert augment(data, tmp_path / "out", options).per_class.tolist() == [0, 8]
+
+
+@pytest.mark.parametrize("classes", [("cup",), ("ball", "cup")])
+def test_only_a_class_with_no_labelled_object_goes_at_random(own, tmp_path, monkeypatch, classes):
+    monkeypatch.setattr(pasting, "_fit_model", Leftmost)
+    save_cutout(own[0] / "cup" / "a.png", disc(100, 100, 40))
+    data = dataset_of(sample_of(disc(150, 40, 30), labels=[len(classes) - 1]), classes=classes)
+    options = AugmentSettings(cutouts=own[0], copies=12, paste=PasteSettings(candidates=100))
+    outcome = augment(data, tmp_path / "out", options)
+    rights = {"ball": [], "cup": []}
+    for _, label, paste in outcome.pastes:
+        rights[outcome.paste.classes[label]].append(paste.box[2])
+    assert max(rights["cup"]) <= 100 < max(rights["ball"])
