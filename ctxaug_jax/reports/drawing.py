@@ -1,4 +1,4 @@
-"""Boxes, heat maps and contact sheets, drawn on images."""
+"""Boxes and heat maps, drawn on images."""
 
 import colorsys
 from collections.abc import Sequence
@@ -61,22 +61,6 @@ def shrink(
     scale = min(size[0] / image.shape[0], size[1] / image.shape[1], 1)
     height, width = (max(round(side * scale), 1) for side in image.shape[:2])
     return cv2.resize(image, (width, height), interpolation=cv2.INTER_AREA)
-
-
-def contact_sheet(
-    images: Sequence[Image], columns: int, cell: tuple[int, int]
-) -> UInt8[np.ndarray, "rows columns 3"]:
-    """Images in rows on white, each shrunk into a cell of `(height, width)`."""
-    gap, rows = 4, -(-len(images) // columns)
-    down, across = cell[0] + gap, cell[1] + gap
-    sheet = np.full((rows * down - gap, columns * across - gap, 3), 255, np.uint8)
-    for index, image in enumerate(images):
-        small = shrink(image, cell)
-        height, width = small.shape[:2]
-        top = index // columns * down + (cell[0] - height) // 2
-        left = index % columns * across + (cell[1] - width) // 2
-        sheet[top : top + height, left : left + width] = small
-    return sheet
 
 
 def heat_map(

@@ -1,6 +1,6 @@
 import numpy as np
 
-from ctxaug_jax.reports.drawing import contact_sheet, draw_boxes, heat_map
+from ctxaug_jax.reports.drawing import draw_boxes, heat_map
 
 RED = (255, 0, 0)
 
@@ -20,13 +20,6 @@ def test_captions_in_other_scripts_are_told_apart_and_stay_in_the_image():
     cat, whale = (draw_boxes(image, box, [name], [RED]) for name in ("кот", "кит\n"))
     assert cat[:10, 40:55].any()
     assert (cat != whale).any()
-
-
-def test_a_contact_sheet_centres_each_image_in_its_cell():
-    sheet = contact_sheet([np.zeros((20, 80, 3), np.uint8)] * 3, columns=2, cell=(20, 40))
-    assert sheet.shape == (44, 84, 3)
-    assert np.flatnonzero(sheet[:, 0, 0] == 0).tolist() == [*range(5, 15), *range(29, 39)]
-    assert sheet[24:, 44:].all()
 
 
 def test_heat_is_brightest_in_the_heaviest_box():
