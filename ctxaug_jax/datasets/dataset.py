@@ -17,7 +17,6 @@ from ctxaug_jax.datasets.splits import (
     find_copies,
     find_split,
     held_out_names,
-    is_held_out,
     listed,
     training_name,
 )
@@ -144,20 +143,11 @@ class Dataset:
         return self if whole or not self.splits else self._training
 
     def other_splits(self) -> dict[str, "Dataset"]:
-        """Every split but the training one, with the images that are in none as `unlisted`.
-
-        A `val` that only repeats the training split is not among them: once that has grown, `val`
-        would seem to hold out its originals.
-        """
+        """Every split but the training one, with the images that are in none as `unlisted`."""
         if not self.splits:
             return {}
-        (training,) = self._training.splits
-        images = self._images_by_split() if len(self.splits) > 1 else {}
-        others = {
-            name: self.split(name)
-            for name in self.splits
-            if name != training and not (is_held_out(name) and images[name] == images[training])
-        }
+        training = self._training.splits
+        others = {name: self.split(name) for name in self.splits if name not in training}
         in_a_split = set().union(*self.splits.values())
         if rest := tuple(record.id for record in self.records if record.id not in in_a_split):
             others[UNLISTED] = self._only(UNLISTED, self.splits.get(UNLISTED, ()) + rest)
@@ -172,7 +162,7 @@ class Dataset:
         """The ids of a split's images that a held-out split has too, in any version."""
         if len(self.splits) == 1:
             return []
-        images = self._images_by_split()
+        images = {name: {self.originals[key] for key in ids} for name, ids in self.splits.items()}
         held_out = set().union(*(images[name] for name in held_out_names(training, images)))
         ours = self.split(training).records
         theirs = [record for record in self.records if self.originals[record.id] in held_out]
@@ -180,9 +170,6 @@ class Dataset:
         leaked.update(roboflow_versions(ours, theirs))
         leaked.update(list(augmented_versions(ours, theirs, leaked)))
         return [key for key in self.splits[training] if key in leaked]
-
-    def _images_by_split(self) -> dict[str, set[str]]:
-        return {name: {self.originals[key] for key in ids} for name, ids in self.splits.items()}
 
     @cached_property
     def _training(self) -> "Dataset":

@@ -11,7 +11,7 @@ from pydantic import NonNegativeInt, PositiveInt
 from ctxaug_jax.datasets.dataset import Dataset
 from ctxaug_jax.datasets.images import encode
 from ctxaug_jax.datasets.load import NoAnnotationsError, load_dataset, load_images
-from ctxaug_jax.datasets.splits import find_copies
+from ctxaug_jax.datasets.splits import find_copies, is_held_out, training_name
 from ctxaug_jax.datasets.tree import stem_of, suffix_of
 from ctxaug_jax.datasets.write import output_format, write_dataset
 from ctxaug_jax.datasets.writer import Names
@@ -94,12 +94,24 @@ def _open(data: str | Path | Dataset, split: str | None, options: AugmentSetting
             if options.cutouts is None or split is not None:
                 raise
             dataset = load_images(data)
-    if options.backgrounds is None:
+    dataset = _without_repeats(dataset)
+    return _with_backgrounds(dataset, options.backgrounds) if options.backgrounds else dataset
+
+
+def _without_repeats(dataset: Dataset) -> Dataset:
+    """Drop a `val` that is the training split again: once that grew, it would hold images out."""
+    if (training := training_name(list(dataset.splits))) is None:
         return dataset
-    extra = [
-        replace(record, id=f"backgrounds/{record.id}")
-        for record in load_images(options.backgrounds).records
-    ]
+    splits = {
+        name: ids
+        for name, ids in dataset.splits.items()
+        if name == training or not is_held_out(name) or set(ids) != set(dataset.splits[training])
+    }
+    return replace(dataset, splits=splits)
+
+
+def _with_backgrounds(dataset: Dataset, folder: Path) -> Dataset:
+    extra = [replace(one, id=f"backgrounds/{one.id}") for one in load_images(folder).records]
     # The data's own copy of an image may have labels, which a background would deny.
     copies, own = find_copies([*dataset.records, *extra]), {one.id for one in dataset.records}
     extra = [record for record in extra if copies.get(record.id) not in own]

@@ -1,5 +1,6 @@
 import json
 import shutil
+import sys
 
 import pytest
 from hypothesis import given, settings
@@ -116,3 +117,9 @@ def test_a_test_folder_beside_other_images_is_not_learned_from(tmp_path):
 def test_image_folders_give_the_splits_where_the_labels_name_none(tmp_path, labels):
     lay_out(tmp_path, labels | {"images/train/a.jpg": 1, "images/val/b.jpg": 2})
     assert load_dataset(tmp_path).splits == {"train": ("a",), "val": ("b",)}
+
+
+def test_without_tfds_the_message_says_how_to_install_it(monkeypatch):
+    monkeypatch.setitem(sys.modules, "tensorflow_datasets", None)
+    with pytest.raises(CtxaugError, match=r'pip install "\.\[tfds\]"'):
+        load_dataset("tfds:voc/2007")

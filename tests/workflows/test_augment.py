@@ -219,10 +219,11 @@ def test_the_papers_recipe_keeps_only_sure_places_among_200(scenes, folder, tmp_
     assert len(records) > 12
 
 
-def test_a_val_that_is_the_training_split_does_not_hold_out_the_originals(scenes, tmp_path):
+def test_a_val_that_is_the_training_split_does_not_hold_out_the_originals(scenes, own, tmp_path):
     ids = tuple(record.id for record in scenes.records)
-    augment(replace(scenes, splits={"train": ids, "val": ids}), tmp_path / "out", RANDOM, "yolo")
-    assert len(load_dataset(tmp_path / "out").training_split()) == 12
+    data = replace(scenes, splits={"train": ids, "val": ids})
+    augment(data, tmp_path / "out", replace(RANDOM, backgrounds=own[1]), "yolo")
+    assert len(load_dataset(tmp_path / "out").training_split()) == 14
 
 
 def test_a_background_that_the_data_has_labelled_is_not_added_as_empty(folder, tmp_path):
