@@ -15,6 +15,17 @@ Image = UInt8[np.ndarray, "height width 3"]
 FLAGS = ("difficult", "crowd", "truncated", "pasted")
 
 
+def check_image(image: Any, name: str = "The image") -> None:
+    """Refuse an image from a user's own code unless it is in the form that `Sample` has."""
+    is_array = isinstance(image, np.ndarray)
+    if not (is_array and image.dtype == np.uint8 and image.shape[2:] == (3,) and image.size):
+        given = f"{image.shape} {image.dtype}" if is_array else type(image)
+        raise CtxaugError(
+            f"{name} must be a (height, width, 3) uint8 array, not {given}. "
+            "Pass it before it is normalised."
+        )
+
+
 def _no_flags() -> np.ndarray:
     return np.zeros(0, bool)
 

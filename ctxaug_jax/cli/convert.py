@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from ctxaug_jax.datasets.write import Format, output_format
-from ctxaug_jax.workflows.convert import MaskMethod, convert
+from ctxaug_jax.masks.estimate import Method
+from ctxaug_jax.workflows.convert import convert
 
 
 def run(
@@ -13,7 +14,7 @@ def run(
     out: Path,
     format: Format | None = None,
     split: str | None = None,
-    masks: MaskMethod | None = None,
+    masks: Method | None = None,
     mask_weights: str | None = None,
 ) -> None:
     """Write a data set in another format.

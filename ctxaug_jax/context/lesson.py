@@ -10,7 +10,7 @@ from jaxtyping import Array, Bool
 
 from ctxaug_jax.context.examples import Examples
 from ctxaug_jax.context.settings import ContextSettings
-from ctxaug_jax.datasets.dataset import Dataset
+from ctxaug_jax.datasets.dataset import Dataset, match_classes
 from ctxaug_jax.datasets.images import fingerprint
 from ctxaug_jax.datasets.splits import listed
 from ctxaug_jax.errors import CtxaugError
@@ -53,10 +53,10 @@ def make_lesson(
 ) -> Lesson:
     """Hold out the validation data, or with none a different part of `data` for each member."""
     only = settings.only_class
-    if only is not None and only not in data.classes:
-        raise CtxaugError(f"There is no class {only!r}. There are {listed(data.classes)}.")
     classes = data.classes if only is None else (only,)
-    labels = list(range(len(classes))) if only is None else [data.classes.index(only)]
+    labels = [label for label in match_classes(classes, data.classes) if label is not None]
+    if len(labels) < len(classes):
+        raise CtxaugError(f"There is no class {only!r}. There are {listed(data.classes)}.")
     records = [*data.records, *(_unseen(validation, data) if validation is not None else ())]
     examples = Examples(records, labels, settings.seed)
     held_out = np.tile(np.arange(len(records)) >= len(data), (members, 1))

@@ -16,7 +16,7 @@ from ctxaug_jax import boxes as geometry
 from ctxaug_jax.context.settings import ContextSettings
 from ctxaug_jax.errors import CtxaugError
 from ctxaug_jax.networks.resnet import Architecture
-from ctxaug_jax.sample import Image
+from ctxaug_jax.sample import Image, check_image
 from ctxaug_jax.settings import settings
 from ctxaug_jax.training.mesh import make_mesh, pad_rows, replicate, shard
 from ctxaug_jax.training.model_files import save_model
@@ -57,8 +57,7 @@ class ContextModel(ABC):
             boxes: (N, 4) `xyxy` in pixels. They are clipped to the image.
         """
         image = np.asarray(image)
-        if image.dtype != np.uint8 or image.shape[2:] != (3,) or not image.size:
-            raise CtxaugError(f"An image must be (H, W, 3) uint8, not {image.shape} {image.dtype}.")
+        check_image(image)
         fractions = _fractions(np.asarray(boxes, np.float32), (image.shape[0], image.shape[1]))
         if not len(fractions):
             return np.zeros((0, len(self.classes) + 1), np.float32)

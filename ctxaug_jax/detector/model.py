@@ -14,13 +14,12 @@ from ctxaug_jax.boxes import area, extent
 from ctxaug_jax.detector.network import DetectorNetwork
 from ctxaug_jax.detector.nms import Kept, non_maximum_suppression
 from ctxaug_jax.detector.settings import NetworkSettings
-from ctxaug_jax.errors import CtxaugError
 from ctxaug_jax.evaluation.detections import Detections
 from ctxaug_jax.loaders.classical import resize
 from ctxaug_jax.networks.conv import on_cpu
 from ctxaug_jax.networks.resnet import Architecture
 from ctxaug_jax.parallel import thread_map
-from ctxaug_jax.sample import Image, Record
+from ctxaug_jax.sample import Image, Record, check_image
 from ctxaug_jax.settings import settings
 from ctxaug_jax.training.mesh import make_mesh, pad_rows, replicate, shard
 from ctxaug_jax.training.model_files import load_model, save_model
@@ -108,10 +107,7 @@ class Detector:
 
     def _square(self, source: Any) -> tuple[np.ndarray, tuple[int, int]]:
         image = source.file.decode() if isinstance(source, Record) else np.asarray(source)
-        if image.ndim != 3 or image.shape[2] != 3 or image.dtype != np.uint8 or not image.size:
-            raise CtxaugError(
-                f"An image must be (height, width, 3) uint8, not {image.shape} {image.dtype}."
-            )
+        check_image(image)
         side = self.network.settings.size
         return resize(image, (side, side)), (image.shape[0], image.shape[1])
 

@@ -8,18 +8,12 @@ import numpy as np
 from ctxaug_jax.bitmaps import Bitmap, Mask
 from ctxaug_jax.errors import CtxaugError
 from ctxaug_jax.paste.windows import in_frame
-from ctxaug_jax.sample import Sample
+from ctxaug_jax.sample import Sample, check_image
 
 
 def admit(sample: Sample) -> Sample:
     """The sample with every mask at the size of its image, which may have been resized."""
-    image = sample.image
-    if not isinstance(image, np.ndarray) or image.dtype != np.uint8 or image.shape[2:] != (3,):
-        given = f"{image.shape} {image.dtype}" if isinstance(image, np.ndarray) else type(image)
-        raise CtxaugError(
-            f"{sample.id}: the image must be a (height, width, 3) uint8 array, not {given}. "
-            "Paste before normalising it."
-        )
+    check_image(sample.image, f"The image of {sample.id}")
     masks = tuple(_fitted(mask, sample) for mask in sample.masks)
     changed = any(new is not old for new, old in zip(masks, sample.masks, strict=True))
     return replace(sample, masks=masks) if changed else sample

@@ -1,14 +1,12 @@
 """Converting a data set to another format, with masks estimated from boxes on request."""
 
 from pathlib import Path
-from typing import Literal
 
 from ctxaug_jax.datasets.dataset import Dataset
 from ctxaug_jax.datasets.load import load_dataset
 from ctxaug_jax.datasets.write import save_dataset
+from ctxaug_jax.masks.estimate import Method, fill_masks
 from ctxaug_jax.output import check_output
-
-MaskMethod = Literal["auto", "sam"]
 
 
 def convert(
@@ -16,15 +14,13 @@ def convert(
     out: str | Path,
     format: str | None = None,
     split: str | None = None,
-    masks: MaskMethod | None = None,
+    masks: Method | None = None,
     mask_weights: str | None = None,
 ) -> Dataset:
     """Write `data` to `out`, and return what was written."""
     check_output(out, [data])
     dataset = load_dataset(data, split)
     if masks is not None:
-        from ctxaug_jax.masks.estimate import fill_masks
-
         check_output(out, dataset.inputs)
         dataset = fill_masks(dataset, masks, mask_weights)
     save_dataset(dataset, out, format)

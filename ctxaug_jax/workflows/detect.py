@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ctxaug_jax.datasets.dataset import Dataset
+from ctxaug_jax.datasets.dataset import Dataset, match_classes
 from ctxaug_jax.datasets.images import encode_pixels
 from ctxaug_jax.datasets.load import NoAnnotationsError, load_dataset, load_images
 from ctxaug_jax.datasets.splits import listed
@@ -65,9 +65,8 @@ def _open(data: str | Path, split: str | None) -> Dataset:
 
 def _labels_in(data: Dataset, detector: Detector) -> np.ndarray:
     """The data's label for each of the detector's classes, going by name; -1 if it has none."""
-    if data.classes == detector.classes:
-        return np.arange(len(data.classes))
-    missing = [name for name in detector.classes if name not in data.classes]
+    labels = match_classes(detector.classes, data.classes)
+    missing = [name for name, label in zip(detector.classes, labels, strict=True) if label is None]
     if len(missing) == len(detector.classes):
         raise CtxaugError(
             f"The detector finds {listed(detector.classes)}, and the data has none of them: it has "
@@ -75,9 +74,7 @@ def _labels_in(data: Dataset, detector: Detector) -> np.ndarray:
         )
     if missing:
         logger.warning("Left out, because the data has no such class: %s.", listed(missing))
-    return np.array(
-        [-1 if name in missing else data.classes.index(name) for name in detector.classes]
-    )
+    return np.array([-1 if label is None else label for label in labels])
 
 
 def _draw(folder: Path, data: Dataset, detections: Sequence[Detections], above: float) -> None:

@@ -47,7 +47,7 @@ def test_estimated_masks_are_written_and_marked(tmp_path, monkeypatch, capsys):
         guess = Bitmap(np.ones((3, 3), bool), 2, 2, data.records[0].size, estimated=True)
         return data.with_records([replace(data.records[0], masks=(guess, None))])
 
-    monkeypatch.setattr("ctxaug_jax.masks.estimate.fill_masks", refuse_the_second)
+    monkeypatch.setattr("ctxaug_jax.workflows.convert.fill_masks", refuse_the_second)
     monkeypatch.chdir(tmp_path)
     lay_out(tmp_path / "in", {"a.xml": voc(("owl", 1, 1, 9, 9), ("owl", 21, 1, 29, 9)), "a.jpg": 1})
     assert main(["convert", "in", "--out=out", "--masks=sam", "--mask-weights=local"]) == 0

@@ -64,7 +64,7 @@ def test_a_stored_model_gives_the_same_scores(model, scenes, tmp_path):
     ("image", "boxes", "message"),
     [
         (np.zeros((9, 9, 3), np.float32), BOXES, "uint8"),
-        (np.zeros((3, 9, 9), np.uint8), BOXES, r"\(H, W, 3\)"),
+        (np.zeros((3, 9, 9), np.uint8), BOXES, r"\(height, width, 3\)"),
         (np.zeros((9, 9, 3), np.uint8), [1, 2, 3, 4], r"\(N, 4\)"),
         (np.zeros((9, 9, 3), np.uint8), [[5, 5, 2, 2]], "left, top, right, bottom"),
         (np.zeros((9, 9, 3), np.uint8), [[0, 0, np.nan, 2]], "left, top, right, bottom"),
