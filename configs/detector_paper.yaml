@@ -10,6 +10,7 @@ batch_size: 32
 backbone: timm/resnet50.tv_in1k
 frozen_stages: 0
 train_batch_norm: true
+optimizer: adam
 learning_rate: 1.0e-4
 backbone_rate: 1.0
 rate_drops: [0.3333, 0.6667]  # after 2,000 and 4,000 steps
@@ -24,6 +25,9 @@ network:
   first_stage: 2
   scales: [0.10, 0.20, 0.39, 0.58, 0.76, 0.95]
   aspects: [1.0, 2.0, 0.5, 3.0, 0.3333]
+loss:
+  match_iou: 0.5
+  soft_targets: false
 classical:
   colour: 1.0
   zoom_out: 4.0

@@ -13,6 +13,7 @@ from .detector.model import find_objects as find_objects
 from .detector.model import load_detector as load_detector
 from .detector.network import DetectorNetwork as DetectorNetwork
 from .detector.nms import non_maximum_suppression as non_maximum_suppression
+from .detector.settings import LossSettings as LossSettings
 from .detector.settings import NetworkSettings as NetworkSettings
 from .detector.training import init_detector as init_detector
 from .detector.training import make_detector_optimizer as make_detector_optimizer

@@ -22,7 +22,7 @@ def main(path: str, recipe: str) -> None:
 
     def loss(variables: dict, batch: ca.DetectionBatch, key: jax.Array) -> tuple[jax.Array, ca.Aux]:
         outputs, updates = network.apply(variables, batch.images, train=True, mutable="batch_stats")
-        _, parts = ca.detection_loss(outputs, batch)
+        _, parts = ca.detection_loss(outputs, batch, settings.loss)
         return parts["class_loss"] + BOX_WEIGHT * parts["box_loss"], ca.Aux(parts, updates)
 
     mesh = jax.make_mesh((jax.device_count(),), ("data",), (AxisType.Auto,))

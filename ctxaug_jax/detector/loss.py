@@ -1,16 +1,22 @@
 """SSD's loss: cross-entropy with hard negative mining, and smooth L1 on the matched boxes."""
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Bool, Float, Int
 
+from ctxaug_jax.boxes import iou
 from ctxaug_jax.detector.anchors import encode_boxes
 from ctxaug_jax.detector.matching import match_anchors
 from ctxaug_jax.detector.network import Predictions
+from ctxaug_jax.detector.settings import LossSettings
 from ctxaug_jax.loaders.detection import DetectionBatch
 
 _NEGATIVES_PER_POSITIVE = 3
+# With soft targets, a box is taught a full score from this IoU on, and never less than the least.
+_FULL_SCORE_IOU, _LEAST_SCORE = 0.8, 0.2
 
 
 def hardest(
@@ -32,30 +38,35 @@ def hardest(
 
 
 def detection_loss(
-    predictions: Predictions, batch: DetectionBatch
+    predictions: Predictions, batch: DetectionBatch, settings: LossSettings = LossSettings()
 ) -> tuple[Float[Array, ""], dict[str, Float[Array, ""]]]:
     """The loss for each matched anchor, and its two parts.
 
     Negatives are mined over the whole batch, so that images with no objects teach too.
     """
     logits, offsets, anchors = predictions
-    matches = jax.vmap(match_anchors, (None, 0, 0, 0))(
-        anchors, batch.boxes, batch.valid, batch.ignored
-    )
-    positives = jnp.maximum(matches.positive.sum(), 1)
+    match = partial(match_anchors, anchors, min_iou=settings.match_iou)
+    objects, positive, negative = jax.vmap(match)(batch.boxes, batch.valid, batch.ignored)
+    positives = jnp.maximum(positive.sum(), 1)
 
-    background = logits.shape[-1] - 1
-    labels = jnp.take_along_axis(batch.labels, matches.objects, axis=1)
-    wanted = jax.nn.one_hot(jnp.where(matches.positive, labels, background), background + 1)
-    surprise = optax.softmax_cross_entropy(logits, wanted)
-    negatives = hardest(
-        jax.lax.stop_gradient(surprise), matches.negative, _NEGATIVES_PER_POSITIVE * positives
-    )
-    class_loss = (surprise * (matches.positive + negatives)).sum() / positives
-
-    boxes = jnp.take_along_axis(batch.boxes, matches.objects[..., None], axis=1)
+    boxes = jnp.take_along_axis(batch.boxes, objects[..., None], axis=1)
     # An empty slot has no size, and its logarithm would poison the gradient even if masked.
-    boxes = jnp.where(matches.positive[..., None], boxes, anchors[None])
+    boxes = jnp.where(positive[..., None], boxes, anchors[None])
     error = optax.huber_loss(offsets, encode_boxes(boxes, anchors)).sum(axis=-1)
-    box_loss = (error * matches.positive).sum() / positives
+    box_loss = (error * positive).sum() / positives
+
+    score = positive.astype(jnp.float32)
+    if settings.soft_targets:
+        fit = _pair_iou(jax.lax.stop_gradient(predictions.boxes), boxes)
+        score *= jnp.clip(fit / _FULL_SCORE_IOU, _LEAST_SCORE, 1)
+    labels = jax.nn.one_hot(jnp.take_along_axis(batch.labels, objects, 1), logits.shape[-1] - 1)
+    wanted = jnp.concatenate([score[..., None] * labels, 1 - score[..., None]], axis=-1)
+    surprise = optax.softmax_cross_entropy(logits, wanted)
+    mined = hardest(jax.lax.stop_gradient(surprise), negative, _NEGATIVES_PER_POSITIVE * positives)
+    class_loss = (surprise * (positive + mined)).sum() / positives
     return class_loss + box_loss, {"class_loss": class_loss, "box_loss": box_loss}
+
+
+@partial(jnp.vectorize, signature="(4),(4)->()")
+def _pair_iou(a: Float[Array, "4"], b: Float[Array, "4"]) -> Float[Array, ""]:
+    return iou(a[None], b[None])[0, 0]

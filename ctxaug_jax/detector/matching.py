@@ -7,7 +7,6 @@ from jaxtyping import Array, Bool, Float, Int
 
 from ctxaug_jax.boxes import area, intersection, iou
 
-_MATCH_IOU = 0.5
 _IGNORED_SHARE = 0.5
 
 
@@ -24,17 +23,18 @@ def match_anchors(
     boxes: Float[Array, "slots 4"],
     valid: Bool[Array, " slots"],
     ignored: Bool[Array, " slots"],
+    min_iou: float = 0.5,
 ) -> Matches:
     """Match one image's anchors to its `valid` boxes.
 
-    An anchor goes to the object that it overlaps most, at an IoU of 0.5 or more. Each object also
+    An anchor goes to the object that it overlaps most, at `min_iou` or more. Each object also
     claims its own best anchor, however poor. The other anchors are background, except those that
     lie mostly inside an `ignored` box, such as a crowd.
     """
     overlap = jnp.where(valid[:, None], iou(boxes, anchors), 0)
     is_best = jnp.arange(len(anchors))[None] == overlap.argmax(axis=1)[:, None]
     claim = overlap + (is_best & (overlap > 0))
-    positive = claim.max(axis=0) >= _MATCH_IOU
+    positive = claim.max(axis=0) >= min_iou
     inside = intersection(boxes, anchors) > _IGNORED_SHARE * area(anchors)[None]
     excused = (inside & ignored[:, None]).any(axis=0)
     return Matches(claim.argmax(axis=0), positive, ~positive & ~excused)

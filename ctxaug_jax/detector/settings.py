@@ -29,6 +29,16 @@ class NetworkSettings:
 
 
 @settings
+class LossSettings:
+    """What each anchor is taught."""
+
+    match_iou: Annotated[float, Field(gt=0, le=1)] = 0.4
+    """An anchor answers for an object that it overlaps this much. SSD has 0.5."""
+    soft_targets: bool = True
+    """Teach an anchor a lower score the worse its box fits, so that good boxes rank first."""
+
+
+@settings
 class DetectorSettings:
     """How to train a detector."""
 
@@ -38,14 +48,16 @@ class DetectorSettings:
     """Images a step, over all devices and hosts."""
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     """Decides the first weights, the order of the images and every augmentation."""
-    backbone: str = "timm/resnet50.tv_in1k"
+    backbone: str = "timm/resnet50.a1_in1k"
     """An ImageNet ResNet: its name on Hugging Face, or a .safetensors file."""
     frozen_stages: Annotated[int, Field(ge=0, le=4)] = 4
     """How many of the backbone's stages keep their weights. They cost only a forward pass."""
     train_batch_norm: bool = False
     """Let the backbone's other stages normalise by the batch, and not by ImageNet's statistics."""
-    learning_rate: PositiveFloat = 2e-3
-    """Adam's highest rate."""
+    optimizer: Literal["muon", "adam"] = "muon"
+    """What trains the neck's inner kernels; all else has Adam. Muon needs far fewer steps."""
+    learning_rate: PositiveFloat = 4e-3
+    """The highest rate."""
     backbone_rate: PositiveFloat = 0.1
     """The backbone's learning rate, as a multiple of that."""
     rate_drops: tuple[Share, ...] = ()
@@ -55,6 +67,7 @@ class DetectorSettings:
     paste_schedule: Annotated[tuple[Share, ...], Field(min_length=1)] = (0.5, 0.5, 0.0)
     """The chance of pasting on an image, in each of some equal phases of the run."""
     network: NetworkSettings = NetworkSettings()
+    loss: LossSettings = LossSettings()
     classical: ClassicalSettings = ClassicalSettings()
     workers: NonNegativeInt | None = None
     """Loader processes on each host. The default is 0 on a CPU, and up to 16 on an accelerator."""

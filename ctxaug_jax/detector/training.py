@@ -1,6 +1,7 @@
 """The pure pieces of training: first weights, loss and optimiser, and the step that they make."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jax
@@ -48,16 +49,32 @@ def learning_rate(settings: DetectorSettings) -> Callable[[Any], Any]:
 
 
 def make_detector_optimizer(settings: DetectorSettings) -> optax.GradientTransformation:
-    def kernels(params: Any) -> Any:
-        return jax.tree.map(lambda leaf: leaf.ndim > 1, params)
+    """AdamW, or with `optimizer="muon"`, Muon for the neck's inner kernels and AdamW elsewhere."""
+    rate, decay = learning_rate(settings), settings.weight_decay
 
-    def backbone(params: Any) -> Any:
-        return {name: name == "backbone" for name in params}
+    def group(path: tuple[Any, ...], leaf: Any) -> str:
+        if path[0].key == "backbone":
+            return "backbone"
+        is_inner_kernel = [key.key for key in path[-2:]] == ["conv", "kernel"]
+        return settings.optimizer if is_inner_kernel else "adam"
 
+    kernels = partial(jax.tree.map, lambda leaf: leaf.ndim > 1)
+    adam = optax.adamw(rate, weight_decay=decay, mask=kernels)
+    as_matrix = optax.contrib.MuonDimensionNumbers(reduction_axis=(0, 1, 2), output_axis=3)
+    muon = optax.contrib.muon(
+        rate,
+        beta=0.9,
+        weight_decay=decay,
+        consistent_rms=0.2,  # steps of the size of Adam's, so that one rate serves both
+        muon_weight_dimension_numbers=partial(jax.tree.map, lambda _: as_matrix),
+    )
+    backbone = optax.chain(adam, optax.scale(settings.backbone_rate))
     return optax.chain(
         optax.clip_by_global_norm(_MAX_GRADIENT_NORM),
-        optax.adamw(learning_rate(settings), weight_decay=settings.weight_decay, mask=kernels),
-        optax.masked(optax.scale(settings.backbone_rate), backbone),
+        optax.partition(
+            {"adam": adam, "muon": muon, "backbone": backbone},
+            partial(jax.tree.map_with_path, group),
+        ),
     )
 
 
@@ -69,7 +86,7 @@ def make_detector_step(
     def loss(variables: Variables, batch: DetectionBatch, key: Array) -> tuple[Array, Aux]:
         outputs: Any = network.apply(variables, batch.images, train=True, mutable="batch_stats")
         predictions, updates = outputs
-        value, parts = detection_loss(predictions, batch)
+        value, parts = detection_loss(predictions, batch, settings.loss)
         return value, Aux(parts, updates)
 
     return make_step(loss, make_detector_optimizer(settings), axis_name=axis_name)

@@ -23,13 +23,13 @@ _FROM_YIQ = np.linalg.inv(_TO_YIQ)
 
 @settings
 class ClassicalSettings:
-    """The augmentations of SSD."""
+    """The augmentations of SSD. Its own, stronger zoom-out and crop are 4 and 0.3."""
 
     colour: Annotated[float, Field(ge=0, le=1.5)] = 1.0
     """Strength of the changes to brightness, contrast, saturation and hue. 1 is SSD's."""
-    zoom_out: Annotated[float, Field(ge=1)] = 4.0
+    zoom_out: Annotated[float, Field(ge=1)] = 2.0
     """Half the images are put on a plain canvas up to this many times as wide and high."""
-    min_crop: Annotated[float, Field(gt=0, le=1)] = 0.3
+    min_crop: Annotated[float, Field(gt=0, le=1)] = 0.4
     """The least share of the width and of the height that a crop keeps."""
     flip: bool = True
     """Mirror half the images. Turn it off if a class depends on left and right."""

@@ -15,7 +15,8 @@ def loader(inputs: Path) -> tuple[str, Callable[[], int]]:
     cv2.setNumThreads(1)
     data = ca.load_dataset(inputs)
     paste = ca.CopyPaste.fit(data, settings=SETTINGS)
-    examples = ca.DetectionExamples(data, SIZE, paste=paste, paste_schedule=(1.0,))
+    ssd = ca.ClassicalSettings(zoom_out=4, min_crop=0.3)
+    examples = ca.DetectionExamples(data, SIZE, ssd, paste, paste_schedule=(1.0,))
 
     def turn() -> int:
         batches = ca.load_batches(examples, len(data), batch_size=BATCH, steps=STEPS)

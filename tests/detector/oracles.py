@@ -20,14 +20,14 @@ def iou(a, b):
     return shared(a, b) / (area(a) + area(b) - shared(a, b))
 
 
-def match(anchors, boxes, valid, ignored):
+def match(anchors, boxes, valid, ignored, min_iou=0.5):
     """For each anchor: the index of its object, "background" or "ignored"."""
     objects = np.flatnonzero(valid)
     overlaps = {i: [iou(boxes[i], anchor) for anchor in anchors] for i in objects}
     parts = []
     for a, anchor in enumerate(anchors):
         claims = [i for i in objects if np.argmax(overlaps[i]) == a and overlaps[i][a] > 0]
-        options = claims or [i for i in objects if overlaps[i][a] >= 0.5]
+        options = claims or [i for i in objects if overlaps[i][a] >= min_iou]
         if options:
             parts.append(max((overlaps[i][a], i) for i in options)[1])
         elif any(shared(anchor, box) > area(anchor) / 2 for box in boxes[ignored]):

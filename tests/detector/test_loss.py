@@ -6,10 +6,12 @@ from hypothesis import strategies as st
 
 from ctxaug_jax.detector.loss import detection_loss, hardest
 from ctxaug_jax.detector.network import Predictions
+from ctxaug_jax.detector.settings import LossSettings
 from ctxaug_jax.loaders.detection import DetectionBatch
 from tests.detector import oracles
 
-loss_and_gradient = jax.jit(jax.value_and_grad(detection_loss, has_aux=True))
+loss_and_gradient = jax.jit(jax.value_and_grad(detection_loss, has_aux=True), static_argnums=2)
+SSD = LossSettings(match_iou=0.5, soft_targets=False)
 pick = jax.jit(hardest)
 
 
@@ -25,12 +27,12 @@ def random_case(seed):
     return Predictions(logits, offsets, oracles.random_boxes(rng, 40)), batch
 
 
-def plain_loss(predictions, batch):
+def plain_loss(predictions, batch, options):
     logits, offsets, anchors = predictions
     surprise = np.log(np.exp(logits).sum(-1, keepdims=True)) - logits
     positives, negatives = [], []
     for n, (_, boxes, labels, valid, ignored) in enumerate(zip(*batch, strict=True)):
-        for a, part in enumerate(oracles.match(anchors, boxes, valid, ignored)):
+        for a, part in enumerate(oracles.match(anchors, boxes, valid, ignored, options.match_iou)):
             if part == "background":
                 negatives.append(surprise[n, a, -1])
             elif part != "ignored":
@@ -39,15 +41,21 @@ def plain_loss(predictions, batch):
                 growth = 5 * np.log((high - low) / (end - start))
                 error = np.abs(offsets[n, a] - [*shift, *growth])
                 smooth = np.where(error < 1, error**2 / 2, error - 0.5).sum()
-                positives.append(surprise[n, a, labels[part]] + smooth)
+                middle = (start + end) / 2 + offsets[n, a, :2] / 10 * (end - start)
+                half = (end - start) * np.exp(offsets[n, a, 2:] / 5) / 2
+                fit = oracles.iou([*middle - half, *middle + half], boxes[part])
+                score = np.clip(fit / 0.8, 0.2, 1) if options.soft_targets else 1
+                entropy = score * surprise[n, a, labels[part]] + (1 - score) * surprise[n, a, -1]
+                positives.append(entropy + smooth)
     mined = sorted(negatives, reverse=True)[: 3 * len(positives)]
     return (sum(positives) + sum(mined)) / len(positives)
 
 
-@settings(max_examples=25)
-@given(st.integers(0, 2**32))
-def test_the_loss_agrees_with_a_plain_loop(seed):
-    case = random_case(seed)
+@pytest.mark.parametrize("options", [SSD, LossSettings()], ids=["ssd", "soft"])
+@settings(max_examples=20)
+@given(seed=st.integers(0, 2**32))
+def test_the_loss_agrees_with_a_plain_loop(seed, options):
+    case = *random_case(seed), options
     (value, parts), gradient = loss_and_gradient(*case)
     assert float(value) == pytest.approx(plain_loss(*case), rel=1e-4)
     assert float(value) == pytest.approx(sum(map(float, parts.values())))
@@ -57,15 +65,15 @@ def test_the_loss_agrees_with_a_plain_loop(seed):
 def test_an_image_with_no_objects_teaches_unless_it_is_a_crowd():
     predictions, batch = random_case(0)
     predictions.logits[2, 7, 0] = 9  # a confident false alarm
-    assert np.asarray(loss_and_gradient(predictions, batch)[1].logits)[2, 7, 0] > 0
+    assert np.asarray(loss_and_gradient(predictions, batch, SSD)[1].logits)[2, 7, 0] > 0
     batch.boxes[2, 0], batch.ignored[2, 0] = (0, 0, 1, 1), True
-    assert not np.asarray(loss_and_gradient(predictions, batch)[1].logits)[2].any()
+    assert not np.asarray(loss_and_gradient(predictions, batch, SSD)[1].logits)[2].any()
 
 
 def test_a_batch_with_no_objects_has_a_finite_loss_that_teaches_background():
     predictions, batch = random_case(0)
     batch.valid[:] = False
-    (value, _), gradient = jax.device_get(loss_and_gradient(predictions, batch))
+    (value, _), gradient = jax.device_get(loss_and_gradient(predictions, batch, SSD))
     assert 0 < value < np.inf
     assert (gradient.logits[..., -1] < 0).sum() == 3
     assert not gradient.offsets.any()
