@@ -106,7 +106,7 @@ class CropModel(ContextModel):
 
     #: What placement may ask about in each image: the paper's number.
     max_candidates = 200
-    _boxes_per_device = 20
+    _boxes_per_device = 10
 
     def _scorer(self, image: Image) -> Callable[[Array], Array]:
         size = self.description.settings.crop.size
