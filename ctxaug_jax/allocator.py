@@ -5,7 +5,10 @@ import os
 import platform
 
 # Parameters of mallopt(3).
-_TRIM_THRESHOLD, _MMAP_MAX, _ARENA_MAX = -1, -4, -8
+_TRIM_THRESHOLD, _MMAP_THRESHOLD, _MMAP_MAX, _ARENA_MAX = -1, -3, -4, -8
+
+# Larger blocks still go back to the kernel: in the heap, each would soon leave a hole of its size.
+_LARGEST_KEPT = 2**30
 
 # All threads then share one allocator lock, which many cores would queue for.
 _MOST_CORES = 16
@@ -20,5 +23,7 @@ def reuse_freed_memory() -> None:
     """
     if platform.libc_ver()[0] == "glibc" and (os.cpu_count() or 1) <= _MOST_CORES:
         libc = ctypes.CDLL(None)
-        for parameter, value in [(_TRIM_THRESHOLD, 2**31 - 1), (_MMAP_MAX, 0), (_ARENA_MAX, 1)]:
-            libc.mallopt(parameter, value)
+        libc.mallopt(_TRIM_THRESHOLD, 2**31 - 1)
+        libc.mallopt(_ARENA_MAX, 1)
+        if not libc.mallopt(_MMAP_THRESHOLD, _LARGEST_KEPT):  # older versions allow 32 MB at most
+            libc.mallopt(_MMAP_MAX, 0)
