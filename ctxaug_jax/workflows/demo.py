@@ -13,6 +13,8 @@ from ctxaug_jax.paste.settings import PasteSettings
 from ctxaug_jax.workflows.augment import AugmentSettings, augment
 from ctxaug_jax.workflows.outcome import Outcome
 
+_SCENES = 240
+
 
 @dataclass(frozen=True)
 class Demo:
@@ -23,7 +25,7 @@ class Demo:
     obeyed_at_random: float
 
 
-def demo(out: str | Path, scenes: int = 240, seed: int = 0) -> Demo:
+def demo(out: str | Path, seed: int = 0) -> Demo:
     """Draw scenes, learn their context from pixels alone, and augment them into `out`."""
     options = AugmentSettings(
         context_model=ContextSettings(backbone=PIXELS),
@@ -31,7 +33,7 @@ def demo(out: str | Path, scenes: int = 240, seed: int = 0) -> Demo:
         seed=seed,
     )
     check_output(out)
-    data = make_scenes(scenes, seed)
+    data = make_scenes(_SCENES, seed)
     outcome = augment(data, out, options)
     random, rng = CopyPaste.fit(data), np.random.default_rng(seed)
     baseline = Outcome(data, random, [[random.plan(record, rng)] for record in data.records])

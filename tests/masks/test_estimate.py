@@ -147,7 +147,7 @@ def test_a_damaged_or_unwritable_cache_changes_nothing(fill, tmp_path):
         ({"weights": "absent.safetensors"}, "absent.safetensors"),
         ({}, "facebook/dinov2-small"),
         ({"method": "grabcut"}, "Choose auto or sam"),
-        ({"method": "sam"}, r"pip install 'ctxaug-jax\[sam\]'"),
+        ({"method": "sam"}, r"pip install '\.\[sam\]'"),
     ],
 )
 def test_what_is_missing_is_named(options, message, monkeypatch, tmp_path):
