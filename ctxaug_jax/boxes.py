@@ -41,6 +41,20 @@ def iou(a: Float[Any, "n 4"], b: Float[Any, "m 4"]) -> Float[Any, "n m"]:
     return shared / a.__array_namespace__().maximum(union, 1e-12)
 
 
+def paired_iou(a: Float[Any, "*n 4"], b: Float[Any, "*n 4"]) -> Float[Any, " *n"]:
+    """Intersection over union of each box of `a` with its partner in `b`."""
+    xp = a.__array_namespace__()
+    sides = xp.minimum(a[..., 2:], b[..., 2:]) - xp.maximum(a[..., :2], b[..., :2])
+    shared = xp.maximum(sides[..., 0], 0) * xp.maximum(sides[..., 1], 0)
+    return shared / xp.maximum(area(a) + area(b) - shared, 1e-12)
+
+
+def mirror(boxes: Float[Any, "*n 4"]) -> Float[Any, "*n 4"]:
+    """Fractional boxes, with left and right swapped."""
+    left, top, right, bottom = (boxes[..., side] for side in range(4))
+    return boxes.__array_namespace__().stack([1 - right, top, 1 - left, bottom], axis=-1)
+
+
 def extent(size: tuple[int, int]) -> Float[np.ndarray, "4"]:
     """What to multiply fractional boxes by to get pixels of an image of `(height, width)`."""
     height, width = size

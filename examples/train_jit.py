@@ -32,7 +32,7 @@ def main(path: str, recipe: str) -> None:
     state, key = jax.device_put((state, jax.random.key(settings.seed)), whole)
 
     paste = ca.CopyPaste.fit(data)
-    examples = ca.DetectionExamples(data, settings.network.size, settings.classical, paste)
+    examples = ca.DetectionExamples(data, settings.network.input_size, settings.classical, paste)
     batches = ca.load_batches(
         examples, len(data), batch_size=settings.batch_size, steps=settings.steps
     )

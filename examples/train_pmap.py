@@ -24,7 +24,7 @@ def main(path: str, recipe: str) -> None:
     state = jax.tree.map(lambda leaf: np.stack([leaf] * devices), state)
     key = jax.random.key(settings.seed)
 
-    examples = ca.DetectionExamples(data, settings.network.size, settings.classical)
+    examples = ca.DetectionExamples(data, settings.network.input_size, settings.classical)
     batches = ca.load_batches(
         examples, len(data), batch_size=settings.batch_size, steps=settings.steps
     )

@@ -72,6 +72,11 @@ ROWS = {
         "context_ours:crops",
         ("context_torch:crops",),
     ),
+    "gan_step": Row(
+        "Update the GAN's critic and its generator, on 16 images of 64 x 64",
+        "gan_ours:step",
+        ("gan_torch:step",),
+    ),
 }
 
 

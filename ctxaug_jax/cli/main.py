@@ -24,6 +24,8 @@ COMMANDS = {
     "train-detector": "Train a detector, pasting on the fly.",
     "detect": "Run a trained detector on images.",
     "evaluate": "Score detections against a data set's labels.",
+    "train-gan": "Train a generator of labelled images.",
+    "generate": "Write a data set of generated images.",
 }
 
 

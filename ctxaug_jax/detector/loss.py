@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Bool, Float, Int
 
-from ctxaug_jax.boxes import iou
+from ctxaug_jax.boxes import paired_iou
 from ctxaug_jax.detector.anchors import encode_boxes
 from ctxaug_jax.detector.matching import match_anchors
 from ctxaug_jax.detector.network import Predictions
@@ -57,7 +57,7 @@ def detection_loss(
 
     score = positive.astype(jnp.float32)
     if settings.soft_targets:
-        fit = _pair_iou(jax.lax.stop_gradient(predictions.boxes), boxes)
+        fit = paired_iou(jax.lax.stop_gradient(predictions.boxes), boxes)
         score *= jnp.clip(fit / _FULL_SCORE_IOU, _LEAST_SCORE, 1)
     labels = jax.nn.one_hot(jnp.take_along_axis(batch.labels, objects, 1), logits.shape[-1] - 1)
     wanted = jnp.concatenate([score[..., None] * labels, 1 - score[..., None]], axis=-1)
@@ -65,8 +65,3 @@ def detection_loss(
     mined = hardest(jax.lax.stop_gradient(surprise), negative, _NEGATIVES_PER_POSITIVE * positives)
     class_loss = (surprise * (positive + mined)).sum() / positives
     return class_loss + box_loss, {"class_loss": class_loss, "box_loss": box_loss}
-
-
-@partial(jnp.vectorize, signature="(4),(4)->()")
-def _pair_iou(a: Float[Array, "4"], b: Float[Array, "4"]) -> Float[Array, ""]:
-    return iou(a[None], b[None])[0, 0]

@@ -8,12 +8,15 @@ from typing import Any
 
 import jax
 import numpy as np
-from jaxtyping import Array, Num
+from jaxtyping import Array, Int, Num
 
 from ctxaug_jax.boxes import area, extent
+from ctxaug_jax.datasets.dataset import match_classes
+from ctxaug_jax.datasets.splits import listed
 from ctxaug_jax.detector.network import DetectorNetwork
 from ctxaug_jax.detector.nms import Kept, non_maximum_suppression
 from ctxaug_jax.detector.settings import NetworkSettings
+from ctxaug_jax.errors import CtxaugError
 from ctxaug_jax.evaluation.detections import Detections
 from ctxaug_jax.loaders.classical import resize
 from ctxaug_jax.networks.conv import on_cpu
@@ -71,6 +74,7 @@ class Detector:
         images: Iterable[Image | Record],
         batch_size: int | None = None,
         max_detections: int = 200,
+        classes: Sequence[str] | None = None,
     ) -> Iterator[Detections]:
         """Yield the objects in each image or record, working on all of this host's devices.
 
@@ -78,7 +82,10 @@ class Detector:
             images: Records are decoded in threads, ahead of the network.
             batch_size: Images for each device at once. The default suits the back end.
             max_detections: The most to keep in an image.
+            classes: Give labels that index these names, and leave out objects of other classes.
         """
+        matches = match_classes(self.classes, self.classes if classes is None else classes)
+        labels = np.array([-1 if label is None else label for label in matches], np.int32)
         mesh, variables = self._on_devices
         rows = mesh.size * (batch_size or (8 if on_cpu() else 32))
         squares = thread_map(self._square, images)
@@ -88,8 +95,15 @@ class Detector:
             batch = shard(pad_rows(np.stack(pixels), rows), mesh)
             kept = find_objects(self.network, variables, batch, max_detections)
             yield from running  # the batch before, while the devices work on this one
-            running = _in_pixels(kept, sizes)
+            running = _in_pixels(kept, sizes, labels)
         yield from running
+
+    def require_classes(self, names: Iterable[str]) -> None:
+        if missing := [name for name in names if name not in self.classes]:
+            raise CtxaugError(
+                f"The detector doesn't know {listed(missing)}: it finds {listed(self.classes)}. "
+                "Train one on the same data."
+            )
 
     def save(self, folder: str | Path) -> None:
         description = _Description(
@@ -108,14 +122,16 @@ class Detector:
     def _square(self, source: Any) -> tuple[np.ndarray, tuple[int, int]]:
         image = source.file.decode() if isinstance(source, Record) else np.asarray(source)
         check_image(image)
-        side = self.network.settings.size
+        side = self.network.settings.input_size
         return resize(image, (side, side)), (image.shape[0], image.shape[1])
 
 
-def _in_pixels(kept: Kept, sizes: Sequence[tuple[int, int]]) -> Iterator[Detections]:
-    for size, boxes, scores, labels in zip(sizes, *jax.device_get(kept), strict=False):
-        found = (scores > 0) & (area(boxes) > 0)
-        yield Detections(boxes[found] * extent(size), scores[found], labels[found])
+def _in_pixels(
+    kept: Kept, sizes: Sequence[tuple[int, int]], labels: Int[np.ndarray, " classes"]
+) -> Iterator[Detections]:
+    for size, boxes, scores, ours in zip(sizes, *jax.device_get(kept), strict=False):
+        found = (scores > 0) & (area(boxes) > 0) & (labels[ours] >= 0)
+        yield Detections(boxes[found] * extent(size), scores[found], labels[ours[found]])
 
 
 def load_detector(folder: str | Path) -> Detector:

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Num
 
@@ -38,6 +39,8 @@ class Predictions(NamedTuple):
 class DetectorNetwork(nn.Module):
     """Maps square RGB images, with values from 0 to 255, to `Predictions`.
 
+    Images of another side than `settings.size` are resized, differentiably.
+
     Attributes:
         classes: How many there are, not counting background.
         architecture: The backbone's shape.
@@ -53,6 +56,9 @@ class DetectorNetwork(nn.Module):
     @nn.compact
     def __call__(self, images: Num[Array, "batch size size 3"], train: bool = False) -> Predictions:
         shape = self.settings
+        if images.shape[1] != shape.size:
+            square = (len(images), shape.size, shape.size, 3)
+            images = jax.image.resize(images.astype(jnp.float32), square, "bilinear")
         backbone = ResNet(self.architecture, self.frozen_norms, name="backbone")
         stages = list(backbone(normalise(images), train).values())[shape.first_stage - 1 :]
         neck = BlitzNet if shape.neck == "resskip" else Pyramid

@@ -16,6 +16,8 @@ class NetworkSettings:
 
     size: Annotated[int, Field(ge=32)] = 192
     """Images are stretched to a square of this many pixels."""
+    resolution: Annotated[int, Field(ge=16)] | None = None
+    """Bring images down to this side first, as for a detector that is to judge a GAN's."""
     neck: Literal["light", "resskip"] = "light"
     """`resskip` is BlitzNet, with a head for each map; `light` a pyramid with one shared head."""
     width: PositiveInt = 128
@@ -26,6 +28,11 @@ class NetworkSettings:
     """The anchors' side over the image's, for each map. Each map is half the one before."""
     aspects: Annotated[tuple[PositiveFloat, ...], Field(min_length=1)] = (1.0, 2.0, 0.5)
     """The anchors' width over their height. A cell has one of each, and a larger square."""
+
+    @property
+    def input_size(self) -> int:
+        """The side of the images to give the network."""
+        return self.resolution or self.size
 
 
 @settings

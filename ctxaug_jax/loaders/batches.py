@@ -89,6 +89,29 @@ def load_batches(
         iterator.close()
 
 
+def host_batches(
+    make_example: Callable[[Draw], Any],
+    count: int,
+    batch_size: int,
+    steps: int,
+    seed: int,
+    workers: int | None,
+) -> Callable[[int], Generator[Any, None, None]]:
+    """What `train` takes: `load_batches` for this JAX process, from a given step on."""
+    load = partial(
+        load_batches,
+        make_example,
+        count,
+        batch_size=batch_size,
+        steps=steps,
+        seed=seed,
+        workers=default_workers() if workers is None else workers,
+        host=jax.process_index(),
+        hosts=jax.process_count(),
+    )
+    return lambda start: load(start=start)
+
+
 def default_workers() -> int:
     """None on a CPU, where the network needs every core and one thread keeps up with it."""
     if jax.default_backend() == "cpu":

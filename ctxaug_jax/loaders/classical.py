@@ -104,7 +104,7 @@ def render_view(
     )
     if view.flip:
         canvas = cv2.flip(canvas, 1)
-        moved = moved[:, [2, 1, 0, 3]] * [[-1, 1, -1, 1]] + [[1, 0, 1, 0]]
+        moved = geometry.mirror(moved)
     return canvas, moved.astype(np.float32)
 
 

@@ -13,6 +13,7 @@ from ctxaug_jax.datasets.dataset import Dataset
 from ctxaug_jax.loaders.batches import Draw
 from ctxaug_jax.loaders.classical import MIN_VISIBLE, ClassicalSettings, choose_view, render_view
 from ctxaug_jax.paste.copy_paste import CopyPaste
+from ctxaug_jax.sample import Sample
 
 
 class DetectionBatch(NamedTuple):
@@ -47,6 +48,8 @@ class DetectionExamples:
         paste: What adds objects, if anything does.
         paste_schedule: The chance of pasting on an example, in each of some equal phases of a run.
         steps: The length of that run. Later steps stay in the last phase.
+        generated: Images with the same classes, which now and then take a training image's place.
+        generated_share: How often they do. Nothing is pasted on them.
     """
 
     data: Dataset
@@ -55,28 +58,37 @@ class DetectionExamples:
     paste: CopyPaste | None = None
     paste_schedule: Sequence[float] = (0.5,)
     steps: int = 1
+    generated: Dataset | None = None
+    generated_share: float = 0.25
 
     @cached_property
     def slots(self) -> int:
         """Room for the most crowded image and all that may be pasted on it."""
         most = max(len(record.labels) for record in self.data.records)
-        return max(1, most + (self.paste.settings.max_pastes if self.paste else 0))
+        most += self.paste.settings.max_pastes if self.paste else 0
+        others = self.generated.records if self.generated else ()
+        return max([1, most, *(len(record.labels) for record in others)])
 
     def __call__(self, draw: Draw) -> DetectionBatch:
-        sample = self.data[draw.index]
+        sample, paste = self._pick(draw)
         real = sample.boxes[~sample.crowd] / extent(sample.size)
         view = choose_view(real, self.classical, draw.rng("classical"))
-        if self.paste:
+        if paste:
             rng = draw.rng("paste")
             phase = min(draw.step, self.steps - 1) * len(self.paste_schedule) // self.steps
             if rng.random() < self.paste_schedule[phase]:
-                sample = self.paste(sample, rng)
+                sample = paste(sample, rng)
         image, whole = render_view(sample.image, sample.boxes, view, self.size)
         boxes = whole.clip(0, 1)
         shown = area(boxes) > 0
         valid = shown & ~sample.crowd & (area(boxes) >= MIN_VISIBLE * area(whole))
         columns = boxes, sample.labels, valid, shown & ~valid
         return DetectionBatch(image, *(self._padded(column) for column in columns))
+
+    def _pick(self, draw: Draw) -> tuple[Sample, CopyPaste | None]:
+        if self.generated and (rng := draw.rng("generated")).random() < self.generated_share:
+            return self.generated[rng.integers(len(self.generated))], None
+        return self.data[draw.index], self.paste
 
     def _padded(self, column: np.ndarray) -> np.ndarray:
         spare = np.zeros((self.slots - len(column), *column.shape[1:]), column.dtype)

@@ -4,6 +4,8 @@ Accelerators get XLA's own convolution in bfloat16. On the CPU that is far slowe
 product, above all for gradients and small maps, so there a convolution is rewritten as products.
 """
 
+from functools import reduce
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -14,6 +16,7 @@ from ctxaug_jax.networks import winograd
 
 # With fewer input channels, rearranging the input costs more than the product saves.
 _MIN_PRODUCT_CHANNELS = 32
+_LAYOUT = ("NHWC", "HWIO", "NHWC")
 
 
 def on_cpu() -> bool:
@@ -40,9 +43,7 @@ def convolve(
             return winograd.convolve(x, kernel, tile)
         return _patches(x, size, stride) @ kernel.reshape(-1, outputs)
     padding = [(size // 2, size // 2)] * 2
-    return jax.lax.conv_general_dilated(
-        x, kernel, (stride, stride), padding, dimension_numbers=("NHWC", "HWIO", "NHWC")
-    )
+    return jax.lax.conv_general_dilated(x, kernel, (stride, stride), padding, None, None, _LAYOUT)
 
 
 def _patches(
@@ -54,6 +55,72 @@ def _patches(
     return jnp.concatenate(
         [padded[:, i : i + height : stride, j : j + width : stride] for i, j in shifts], axis=-1
     )
+
+
+def halve(
+    x: Float[Array, "batch height width inputs"], kernel: Float[Array, "4 4 inputs outputs"]
+) -> Float[Array, "batch height//2 width//2 outputs"]:
+    """pix2pix's way down: a 4 x 4 convolution with a stride of 2, zero-padded by 1."""
+    if not on_cpu():
+        return jax.lax.conv_general_dilated(x, kernel, (2, 2), [(1, 1)] * 2, None, None, _LAYOUT)
+    # On blocks of 2 x 2 pixels it has a stride of 1, and its gradients need no strided scatter.
+    batch, height, width, inputs = x.shape
+    blocks = _pad(x).reshape(batch, height // 2 + 1, 2, width // 2 + 1, 2 * inputs)
+    blocks = blocks.swapaxes(2, 3).reshape(batch, height // 2 + 1, width // 2 + 1, -1)
+    weights = kernel.reshape(2, 2, 2, 2, inputs, -1).swapaxes(1, 2).reshape(16 * inputs, -1)
+    return _neighbours(blocks) @ weights
+
+
+def double(
+    x: Float[Array, "batch height width inputs"], kernel: Float[Array, "4 4 inputs outputs"]
+) -> Float[Array, "batch 2*height 2*width outputs"]:
+    """pix2pix's way up: the transpose of such a convolution."""
+    if not on_cpu():
+        flipped, padding = kernel[::-1, ::-1], [(2, 2)] * 2
+        return jax.lax.conv_general_dilated(x, flipped, (1, 1), padding, (2, 2), None, _LAYOUT)
+    batch, height, width, inputs = x.shape
+    quarters = kernel.reshape(2, 2, 2, 2, inputs, -1)
+    if 4 * kernel.shape[-1] < inputs:  # shift whichever is smaller: the product, or the input
+        parts = jnp.split(x @ quarters.transpose(4, 0, 2, 1, 3, 5).reshape(inputs, -1), 4, axis=-1)
+        margins = [[(0, 0), (i, 1 - i), (j, 1 - j), (0, 0)] for i in (0, 1) for j in (0, 1)]
+        blocks = reduce(jnp.add, map(jnp.pad, parts, margins))
+    else:
+        weights = quarters[::-1, :, ::-1].transpose(0, 2, 4, 1, 3, 5).reshape(4 * inputs, -1)
+        blocks = _neighbours(_pad(x)) @ weights
+    pixels = blocks.reshape(batch, height + 1, width + 1, 2, -1).swapaxes(2, 3)
+    return pixels.reshape(batch, 2 * height + 2, 2 * width + 2, -1)[:, 1:-1, 1:-1]
+
+
+def _pad(x: Array) -> Array:
+    return jnp.pad(x, [(0, 0), (1, 1), (1, 1), (0, 0)])
+
+
+def _neighbours(x: Array) -> Array:
+    """The channels of each 2 x 2 window, side by side."""
+    return jnp.concatenate([x[:, :-1, :-1], x[:, :-1, 1:], x[:, 1:, :-1], x[:, 1:, 1:]], axis=-1)
+
+
+class Resample(nn.Module):
+    """A 3 x 3 convolution and then 2 x 2 averaging, or with `up`, one that follows 2 x 2 repeating.
+
+    Either pair is one 4 x 4 kernel with a stride of 2, as in pix2pix, and costs as little. Free
+    kernels of that size paint a checkerboard, in images and in gradients.
+    """
+
+    features: int
+    up: bool = False
+
+    @nn.compact
+    def __call__(
+        self, x: Float[Array, "batch height width inputs"]
+    ) -> Float[Array, "batch rows columns features"]:
+        init = nn.initializers.variance_scaling(2, "fan_in", "normal")
+        small = self.param("kernel", init, (3, 3, x.shape[-1], self.features))
+        wide = jnp.pad(small, [(1, 1), (1, 1), (0, 0), (0, 0)])
+        kernel = wide[:-1, :-1] + wide[:-1, 1:] + wide[1:, :-1] + wide[1:, 1:]
+        kernel = (kernel if self.up else kernel / 4).astype(x.dtype)
+        bias = self.param("bias", nn.initializers.zeros, (self.features,)).astype(x.dtype)
+        return (double if self.up else halve)(x, kernel) + bias[None, None, None]
 
 
 class Conv(nn.Module):

@@ -1,7 +1,8 @@
-"""Precision-recall curves."""
+"""Precision-recall curves, and the curves of a training run."""
 
 import io
 import math
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from matplotlib.figure import Figure
@@ -32,6 +33,26 @@ def save_precision_recall(scores: Evaluation, path: Path) -> None:
     figure.suptitle(f"mAP ({scores.metric}): {100 * scores.map:.1f}", y=1 - 0.15 / height)
     figure.supxlabel("Recall, at an IoU of 0.5", y=0.1 / height)
     figure.supylabel("Precision", x=0.1 / width)
+    _save(figure, path, kind)
+
+
+def save_training_curves(
+    rows: Sequence[Mapping[str, float]], panels: Mapping[str, Sequence[str]], path: Path
+) -> None:
+    """Draw logged metrics over the steps as a PNG, with a panel for each group that has any."""
+    logged = {title: names for title, names in panels.items() if any(names[0] in r for r in rows)}
+    figure = Figure(figsize=(3.6 * len(logged), 3), layout="constrained")
+    for number, (title, names) in enumerate(logged.items(), start=1):
+        panel = figure.add_subplot(1, len(logged), number, title=title, xlabel="Step")
+        for name in names:
+            steps, values = zip(*((r["step"], r[name]) for r in rows if name in r), strict=True)
+            panel.plot(steps, values, linewidth=1, label=name.replace("_", " "))
+        if len(names) > 1:
+            panel.legend()
+    _save(figure, path, "png")
+
+
+def _save(figure: Figure, path: Path, kind: str) -> None:
     content = io.BytesIO()
     figure.savefig(content, format=kind)
     write_atomically(path, content.getvalue())

@@ -3,7 +3,7 @@
 import logging
 import math
 import time
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Mapping
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -22,6 +22,7 @@ from ctxaug_jax.training.step import Batch, Metrics
 log = logging.getLogger(__name__)
 
 State = TypeVar("State")
+Step = Callable[[State, Batch, Array], tuple[State, Metrics]]
 
 # Hosts must agree on when to save, and asking each other at every step would slow them.
 _STEPS_BETWEEN_HOST_VOTES = 10
@@ -118,7 +119,7 @@ def _on_devices(batches: Iterable[Batch]) -> Generator[Batch, None, None]:
 
 
 def train(
-    step: Callable[[State, Batch, Array], tuple[State, Metrics]],
+    step: Step[State] | Mapping[int, Step[State]],
     state: State,
     batches: Callable[[int], Iterable[Batch]],
     *,
@@ -126,6 +127,7 @@ def train(
     seed: int = 0,
     run: Run | None = None,
     early_stopping: EarlyStopping | None = None,
+    watchers: Mapping[int, Callable[[State, int], None]] | None = None,
     checkpoint_seconds: float = 45.0,
     log_every: int = 10,
     description: str = "Training",
@@ -136,18 +138,25 @@ def train(
 
     Args:
         step: `step(state, batch, key) -> (state, metrics)`, where the metrics include `loss`.
+            For a run in phases, each phase's function by the number of steps before it.
         state: Any pytree of arrays, the same on every host. It is copied, not consumed.
         batches: Given the number of steps already done, this host's part of each later batch.
         steps: The length of the whole run.
         seed: The seed of the key that `step` gets.
         run: Where to save checkpoints and metrics, and resume from. `None` saves nothing.
         early_stopping: When to stop before `steps`.
+        watchers: By a number of steps, what to call with the state and that number once they are
+            done. It must not keep the state, whose buffers the next step takes over.
         checkpoint_seconds: The time between checkpoints.
         log_every: The number of steps that each row of metrics averages.
         description: The label of the progress bar.
     """
     mesh = make_mesh()
-    compiled = jax.jit(step, donate_argnums=0, out_shardings=replicated(mesh))
+    phases = {
+        start: jax.jit(function, donate_argnums=0, out_shardings=replicated(mesh))
+        for start, function in (step if isinstance(step, Mapping) else {0: step}).items()
+    }
+    watchers = watchers or {}
     state, key = replicate(state, mesh), jax.random.key(seed)
     best = _best(state, math.inf, 0) if early_stopping else {}
     done, meter = 0, _Meter(run, log_every)
@@ -169,10 +178,15 @@ def train(
         stream = stack.enter_context(closing(_on_devices(() if is_over() else batches(done))))
         deadline = time.monotonic() + checkpoint_seconds
         while not is_over():
+            compiled = phases[max(start for start in phases if start <= done)]
             # Dispatch doesn't wait, so the next batch reaches the devices while this one runs.
             state, metrics = compiled(state, next(stream), key)
             done += 1
             meter.add(done, metrics)
+            if done in phases or done in watchers:
+                meter.settle(flush=True)
+            if done in watchers:
+                watchers[done](state, done)
             if early_stopping and (done % early_stopping.every == 0 or done == steps):
                 meter.settle(flush=True)
                 best = early_stopping.update(best, state, done, run)

@@ -32,6 +32,10 @@ class Run:
             with (self.folder / _METRICS).open("a", encoding="utf-8") as file:
                 file.write(json.dumps(row) + "\n")
 
+    def metrics(self) -> list[dict[str, float]]:
+        """The rows that have been logged."""
+        return [json.loads(row) for row in (self.folder / _METRICS).read_bytes().splitlines()]
+
     def forget_after(self, step: int) -> None:
         """Drop the metrics of steps that are about to be run again, and any half-written row."""
         path = self.folder / _METRICS
@@ -53,6 +57,23 @@ def describe_data(data: Dataset) -> dict[str, Any]:
         "labels_digest": labels.hexdigest()[:16],
         "pixels_digest": hashlib.sha256(images.encode()).hexdigest()[:16],
     }
+
+
+def describe_weights(variables: Any) -> str:
+    """A model's part of a run's identity."""
+    digest = hashlib.sha256()
+    for leaf in jax.device_get(jax.tree.leaves(variables)):
+        digest.update(leaf.tobytes())
+    return f"weights with digest {digest.hexdigest()[:16]}"
+
+
+def describe_files(path: Path) -> str:
+    """A file's or a folder's part of a run's identity: its content, so that it may be moved."""
+    digest = hashlib.sha256()
+    for file in sorted([path, *path.glob("[!.]*"), *path.glob("[!.]*/[!.]*")]):
+        if file.is_file():
+            digest.update(file.read_bytes())
+    return f"files with digest {digest.hexdigest()[:16]}"
 
 
 @contextmanager

@@ -82,6 +82,26 @@ def create_state(
     return TrainState(jnp.zeros((), jnp.int32), params, others, optimizer.init(params), mean)
 
 
+def step_key(key: Array, state: TrainState, axis_name: str | None = None) -> Array:
+    """A key for this step alone, and under `pmap`, for this device."""
+    key = jax.random.fold_in(key, state.step)
+    return jax.random.fold_in(key, jax.lax.axis_index(axis_name)) if axis_name else key
+
+
+def apply_gradients(
+    state: TrainState, grads: Any, optimizer: optax.GradientTransformation, average_decay: float
+) -> TrainState:
+    """One update of the weights, and of their running average."""
+    changes, opt_state = optimizer.update(grads, state.opt_state, state.params)
+    params = optax.apply_updates(state.params, changes)
+    average = state.average
+    if average is not None:
+        # A short memory at first, or the initial weights would linger.
+        decay = jnp.minimum(average_decay, state.step / (state.step + 9))
+        average = optax.incremental_update(params, average, 1 - decay)
+    return TrainState(state.step + 1, params, state.others, opt_state, average)
+
+
 def make_step(
     loss: Loss,
     optimizer: optax.GradientTransformation,
@@ -100,9 +120,7 @@ def make_step(
     """
 
     def step(state: TrainState, batch: Batch, key: Array) -> tuple[TrainState, Metrics]:
-        key = jax.random.fold_in(key, state.step)
-        if axis_name:
-            key = jax.random.fold_in(key, jax.lax.axis_index(axis_name))
+        key = step_key(key, state, axis_name)
 
         def objective(params: Any) -> tuple[Array, Aux]:
             return loss(merge(state.others, {"params": params}), batch, key)
@@ -110,15 +128,8 @@ def make_step(
         (value, aux), grads = jax.value_and_grad(objective, has_aux=True)(state.params)
         if axis_name:
             value, aux, grads = jax.lax.pmean((value, aux, grads), axis_name)
-        changes, opt_state = optimizer.update(grads, state.opt_state, state.params)
-        params = optax.apply_updates(state.params, changes)
-        average = state.average
-        if average is not None:
-            # A short memory at first, or the initial weights would linger.
-            decay = jnp.minimum(average_decay, state.step / (state.step + 9))
-            average = optax.incremental_update(params, average, 1 - decay)
+        moved = apply_gradients(state, grads, optimizer, average_decay)
         others = merge(state.others, aux.updates)
-        new_state = TrainState(state.step + 1, params, others, opt_state, average)
-        return new_state, {"loss": value, **aux.metrics}
+        return moved.replace(others=others), {"loss": value, **aux.metrics}
 
     return step

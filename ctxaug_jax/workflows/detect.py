@@ -37,16 +37,12 @@ def detect(
     images = _open(data, split)
     if not images.classes:
         images = replace(images, classes=detector.classes, category_ids=detector.category_ids)
-    labels = _labels_in(images, detector)
+    _check_classes(images, detector)
     inputs = [*images.inputs, model, out]
     if draw:
         check_output(draw, inputs)
-    detections = []
-    for found in track(detector.detect_all(images.records), "Detecting", len(images)):
-        known = labels[found.labels] >= 0
-        detections.append(
-            Detections(found.boxes[known], found.scores[known], labels[found.labels[known]])
-        )
+    found = detector.detect_all(images.records, classes=images.classes)
+    detections = list(track(found, "Detecting", len(images)))
     write_results(out, images, detections)
     if draw:
         with staged_folder(draw, inputs) as folder:
@@ -63,8 +59,7 @@ def _open(data: str | Path, split: str | None) -> Dataset:
         return load_images(data)
 
 
-def _labels_in(data: Dataset, detector: Detector) -> np.ndarray:
-    """The data's label for each of the detector's classes, going by name; -1 if it has none."""
+def _check_classes(data: Dataset, detector: Detector) -> None:
     labels = match_classes(detector.classes, data.classes)
     missing = [name for name, label in zip(detector.classes, labels, strict=True) if label is None]
     if len(missing) == len(detector.classes):
@@ -74,7 +69,6 @@ def _labels_in(data: Dataset, detector: Detector) -> np.ndarray:
         )
     if missing:
         logger.warning("Left out, because the data has no such class: %s.", listed(missing))
-    return np.array([-1 if label is None else label for label in labels])
 
 
 def _draw(folder: Path, data: Dataset, detections: Sequence[Detections], above: float) -> None:

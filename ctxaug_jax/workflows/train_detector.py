@@ -1,24 +1,26 @@
 """From labelled images to a trained detector, in a folder that the run can resume from."""
 
-import hashlib
 import logging
-from functools import partial
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import jax
+import numpy as np
 
-from ctxaug_jax.datasets.dataset import Dataset
+from ctxaug_jax.datasets.dataset import Dataset, match_classes
+from ctxaug_jax.datasets.load import load_dataset
+from ctxaug_jax.datasets.splits import listed
 from ctxaug_jax.detector.model import Detector
-from ctxaug_jax.detector.settings import DetectorSettings
+from ctxaug_jax.detector.settings import DetectorSettings, Share
 from ctxaug_jax.detector.training import init_detector, make_detector_step
 from ctxaug_jax.errors import CtxaugError
-from ctxaug_jax.loaders.batches import default_workers, load_batches
+from ctxaug_jax.loaders.batches import host_batches
 from ctxaug_jax.loaders.detection import DetectionExamples
 from ctxaug_jax.settings import settings, to_plain
 from ctxaug_jax.training.loop import train
 from ctxaug_jax.training.mesh import check_batch_size
-from ctxaug_jax.training.run import describe_data, open_run
+from ctxaug_jax.training.run import describe_data, describe_files, open_run
 from ctxaug_jax.workflows.pasting import PastingSettings, make_copy_paste
 
 logger = logging.getLogger(__name__)
@@ -26,7 +28,12 @@ logger = logging.getLogger(__name__)
 
 @settings
 class TrainDetectorSettings(PastingSettings, DetectorSettings):
-    """The detector's recipe, and what is pasted on its training images."""
+    """The detector's recipe, and what is added to its training images."""
+
+    generated: Path | None = None
+    """A data set from `generate`, to mix in."""
+    generated_share: Share = 0.25
+    """The share of examples that are taken from it."""
 
 
 def train_detector(
@@ -37,28 +44,23 @@ def train_detector(
     if not options.cutouts and all(record.crowd.all() for record in data.records):
         raise CtxaugError("The training images have no labelled objects to learn from.")
     check_batch_size(options.batch_size, jax.device_count())
-    with open_run(out, _identity(data, options)) as run:
+    generated = load_generated(options.generated, data) if options.generated else None
+    with open_run(out, _identity(data, generated, options)) as run:
         paste = make_copy_paste(data, options, options.seed)
         classes = paste.classes if paste else data.classes
         network, state = init_detector(len(classes), options)
         examples = DetectionExamples(
             data,
-            options.network.size,
+            options.network.input_size,
             options.classical,
             paste,
             options.paste_schedule,
             options.steps,
+            generated,
+            options.generated_share,
         )
-        batches = partial(
-            load_batches,
-            examples,
-            len(data),
-            batch_size=options.batch_size,
-            steps=options.steps,
-            seed=options.seed,
-            workers=default_workers() if options.workers is None else options.workers,
-            host=jax.process_index(),
-            hosts=jax.process_count(),
+        batches = host_batches(
+            examples, len(data), options.batch_size, options.steps, options.seed, options.workers
         )
         logger.info(
             "Training on %d images of %d classes for %d steps of %d, on %d %s device(s).",
@@ -68,7 +70,7 @@ def train_detector(
         state = train(
             make_detector_step(network, options),
             state,
-            lambda start: batches(start=start),
+            batches,
             steps=options.steps,
             seed=options.seed,
             run=run,
@@ -82,19 +84,28 @@ def train_detector(
     return detector
 
 
-def _identity(data: Dataset, options: TrainDetectorSettings) -> dict[str, Any]:
+def load_generated(path: Path, data: Dataset) -> Dataset:
+    """A data set to mix in, with the labels of `data`."""
+    extra = load_dataset(path).training_split()
+    matches = match_classes(extra.classes, data.classes)
+    used = {label for record in extra.records for label in record.labels.tolist()}
+    if unknown := [extra.classes[label] for label in sorted(used) if matches[label] is None]:
+        raise CtxaugError(f"{path} has classes that the training data lacks: {listed(unknown)}.")
+    labels = np.array([match or 0 for match in matches], np.int32)
+    records = [replace(record, labels=labels[record.labels]) for record in extra.records]
+    return Dataset(records=records, classes=data.classes)
+
+
+def _identity(
+    data: Dataset, generated: Dataset | None, options: TrainDetectorSettings
+) -> dict[str, Any]:
     """All that decides the weights. Files count by their content, so they may be moved."""
     identity = to_plain(options)
     del identity["workers"], identity["checkpoint_seconds"]
     for name in ("context", "placements", "cutouts"):
         if path := getattr(options, name):
-            identity[name] = _digest_files(path)
-    return identity | {"data": describe_data(data)}
-
-
-def _digest_files(path: Path) -> str:
-    digest = hashlib.sha256()
-    for file in sorted([path, *path.glob("[!.]*"), *path.glob("[!.]*/[!.]*")]):
-        if file.is_file():
-            digest.update(file.read_bytes())
-    return f"files with digest {digest.hexdigest()[:16]}"
+            identity[name] = describe_files(path)
+    return identity | {
+        "data": describe_data(data),
+        "generated": generated and describe_data(generated),
+    }

@@ -51,3 +51,21 @@ def test_accelerators_compute_in_bfloat16_with_float32_weights(monkeypatch):
     y, variables = jax.eval_shape(lambda x: layer.init_with_output(jax.random.key(0), x), x)
     assert y.dtype == jnp.bfloat16
     assert {leaf.dtype.name for leaf in jax.tree.leaves(variables)} == {"float32"}
+
+
+@pytest.mark.parametrize("cpu", [True, False])
+@pytest.mark.parametrize("narrow", [2, 12])
+def test_halving_is_a_strided_convolution_and_doubling_its_transpose(cpu, narrow, monkeypatch):
+    monkeypatch.setattr(conv, "on_cpu", lambda: cpu)
+    x, kernel = map(np.asarray, random_case((2, 4, 6, narrow), 4, 12))
+    y = np.random.default_rng(1).normal(size=(2, 2, 3, 12)).astype("float32")
+    padded = np.pad(x, [(0, 0), (1, 1), (1, 1), (0, 0)])
+    halved, doubled = np.zeros_like(y), np.zeros_like(padded)
+    for i, j in np.ndindex(4, 4):
+        halved += padded[:, i : i + 4 : 2, j : j + 6 : 2] @ kernel[i, j]
+        doubled[:, i : i + 4 : 2, j : j + 6 : 2] += y @ kernel[i, j].T
+    got = jax.jit(lambda x, y, k: (conv.halve(x, k), conv.double(y, k.swapaxes(2, 3))))(
+        x, y, kernel
+    )
+    np.testing.assert_allclose(got[0], halved, atol=1e-5)
+    np.testing.assert_allclose(got[1], doubled[:, 1:-1, 1:-1], atol=1e-5)

@@ -1,0 +1,14 @@
+# The method of "Unsupervised Data Augmentation for Object Detection", for comparison: step one learns
+# from noise alone, and step two adds the mask of one box, which the critic never sees.
+#
+#   ctxaug train-gan DATA --config configs/gan_paper.yaml --detector runs/critic --out runs/paper
+#
+# The paper gives no widths, rates, weights or run lengths, so those are the defaults.
+# docs/gan.md has what it reaches.
+generator:
+  size: 64
+  conditioning: mask
+  max_objects: 1
+position:
+  error: squared
+  augment: false

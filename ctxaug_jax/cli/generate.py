@@ -1,0 +1,58 @@
+"""`ctxaug generate`."""
+
+from pathlib import Path
+
+from ctxaug_jax.cli.arguments import Flags
+from ctxaug_jax.datasets.load import load_dataset
+from ctxaug_jax.datasets.write import Format
+from ctxaug_jax.detector.model import load_detector
+from ctxaug_jax.errors import CtxaugError
+from ctxaug_jax.gan.model import load_gan
+from ctxaug_jax.workflows.generate import REPORT, GenerateSettings, generate
+
+
+def run(
+    model: Path,
+    /,
+    *,
+    out: Path,
+    count: int,
+    format: Format | None = None,
+    boxes: str | None = None,
+    split: str | None = None,
+    detector: Path | None = None,
+    settings: Flags[GenerateSettings] = GenerateSettings(),
+) -> None:
+    """Write a data set of generated images whose labels a detector confirms.
+
+    Args:
+        model: A folder that `train-gan` wrote.
+        out: A new or empty folder, or an earlier output.
+        count: How many images to write.
+        format: The format to write. The default is that of the generator's training data.
+        boxes: A data set whose layouts are drawn in turn. It needs no image files.
+        split: Its split. The default is the one named for training.
+        detector: A model from `train-detector`, to confirm the labels. The default is the one that
+            steered the generator; another is harder to fool.
+        settings: Which layouts to draw, and which images to keep.
+    """
+    if split and not boxes:
+        raise CtxaugError("--split picks a split of --boxes, which is not given.")
+    tally = generate(
+        load_gan(model),
+        out,
+        count,
+        settings,
+        format=format,
+        boxes=load_dataset(boxes, split, need_images=False) if boxes else None,
+        detector=load_detector(detector) if detector else None,
+        inputs=(model, *filter(None, [detector])),
+    )
+    if tally.confirmed is not None:
+        print(
+            f"The detector confirmed {tally.confirmed} of {tally.drawn} images "
+            f"({tally.confirmed / tally.drawn:.1%}), and found "
+            f"{tally.found.total() / tally.asked.total():.1%} of the objects that were asked for."
+        )
+    caveat = ", unfiltered: their labels may be wrong" if settings.keep_all else ""
+    print(f"Wrote {count} images to {out}{caveat}.\nReport: {out / REPORT}")

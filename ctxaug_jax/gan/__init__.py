@@ -1,0 +1,1 @@
+"""The position-guided GAN: a generator of labelled images, steered by a frozen detector."""

@@ -1,0 +1,127 @@
+"""A trained generator: drawing with it, saving it and loading it."""
+
+from dataclasses import dataclass
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Int, UInt8
+
+from ctxaug_jax.detector.model import Detector, load_detector
+from ctxaug_jax.gan.generator import Generator, draw_noise
+from ctxaug_jax.gan.settings import GeneratorSettings
+from ctxaug_jax.loaders.layouts import Layout
+from ctxaug_jax.networks.conv import on_cpu
+from ctxaug_jax.settings import settings
+from ctxaug_jax.training.mesh import make_mesh, pad_rows, replicate, shard
+from ctxaug_jax.training.model_files import load_model, save_model
+from ctxaug_jax.training.step import Variables
+
+_KIND, _DETECTOR = "gan", "detector"
+
+
+@settings
+class _Description:
+    classes: tuple[str, ...]
+    category_ids: tuple[int, ...]
+    format: str
+    generator: GeneratorSettings
+    has_detector: bool
+
+
+@partial(jax.jit, static_argnames="generator")
+def _draw(
+    generator: Generator,
+    variables: Variables,
+    layouts: Layout,
+    key: Array,
+    numbers: Int[Array, " batch"],
+) -> UInt8[Array, "batch size size 3"]:
+    keys = jax.vmap(partial(jax.random.fold_in, key))(numbers)
+    noise = jax.vmap(partial(draw_noise, size=generator.settings.size))(keys, layouts)
+    images: Any = generator.apply(variables, noise, layouts)
+    return jnp.round(127.5 * (images + 1)).astype(jnp.uint8)
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Gan:
+    """A generator with its weights, and all else that making a data set with it takes.
+
+    Attributes:
+        generator: The network.
+        variables: Its averaged weights.
+        classes: The names that labels index.
+        category_ids: Their ids in COCO files.
+        format: The format of the training data.
+        layouts: Those of the training images that have objects. No image is kept.
+        detector: The position critic, if there was one.
+    """
+
+    generator: Generator
+    variables: Variables
+    classes: tuple[str, ...]
+    category_ids: tuple[int, ...]
+    format: str
+    layouts: Layout
+    detector: Detector | None = None
+
+    @property
+    def size(self) -> int:
+        return self.generator.settings.size
+
+    @property
+    def batch_size(self) -> int:
+        """How many images this host draws at once."""
+        return jax.local_device_count() * (32 if on_cpu() else 256)
+
+    def draw(self, layouts: Layout, seed: int = 0, first: int = 0) -> UInt8[np.ndarray, "n s s 3"]:
+        """An RGB image for each of a batch of layouts, on all of this host's devices.
+
+        An image depends on its layout, the seed, and its number: `first` plus its row.
+        """
+        mesh, variables = self._on_devices
+        rows, count = self.batch_size, len(layouts.labels)
+        padded = -(-count // rows) * rows
+        work = jax.tree.map(partial(pad_rows, count=padded), (layouts, first + np.arange(count)))
+        images = [np.zeros((0, self.size, self.size, 3), np.uint8)]
+        for start in range(0, count, rows):
+            part, numbers = shard(jax.tree.map(lambda x, at=start: x[at : at + rows], work), mesh)
+            images.append(_draw(self.generator, variables, part, jax.random.key(seed), numbers))
+        return np.concatenate(images)[:count]
+
+    def save(self, folder: str | Path) -> None:
+        if self.detector:
+            self.detector.save(Path(folder) / _DETECTOR)
+        description = _Description(
+            classes=self.classes,
+            category_ids=self.category_ids,
+            format=self.format,
+            generator=self.generator.settings,
+            has_detector=self.detector is not None,
+        )
+        save_model(
+            folder, _KIND, description, {**self.variables, "layouts": self.layouts._asdict()}
+        )
+
+    @cached_property
+    def _on_devices(self) -> tuple[Any, Variables]:
+        mesh = make_mesh(jax.local_devices())
+        return mesh, replicate(self.variables, mesh)
+
+
+def load_gan(folder: str | Path) -> Gan:
+    """Open a folder that `train-gan` or `Gan.save` wrote."""
+    about, variables = load_model(folder, _KIND, _Description)
+    layouts = Layout(**variables.pop("layouts"))
+    return Gan(
+        generator=Generator(len(about.classes), about.generator),
+        variables=variables,
+        classes=about.classes,
+        category_ids=about.category_ids,
+        format=about.format,
+        layouts=layouts,
+        detector=load_detector(Path(folder) / _DETECTOR) if about.has_detector else None,
+    )

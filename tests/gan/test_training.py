@@ -1,0 +1,111 @@
+from dataclasses import replace
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import ctxaug_jax as ca
+from ctxaug_jax.gan.generator import Generator
+from ctxaug_jax.gan.training import realest
+from ctxaug_jax.loaders.layouts import LayoutBatch
+from ctxaug_jax.networks import conv
+from ctxaug_jax.training.mesh import make_mesh, replicate, shard
+from tests.gan.tiny import CLASSES, layout_of, tiny_detector, tiny_settings
+from tests.lowering import lower_for_accelerators
+
+KEY = jax.random.key(0)
+LAYOUT = layout_of(*([[0.1 * n, 0.2, 0.1 * n + 0.5, 0.7, n % 3]] for n in range(4)))
+BATCH = LayoutBatch(
+    np.random.default_rng(0).integers(256, size=(4, 16, 16, 3), dtype="uint8"), LAYOUT
+)
+
+
+def changes(before, after):
+    return jax.tree.leaves(jax.tree.map(lambda a, b: float(jnp.abs(a - b).max()), before, after))
+
+
+@pytest.fixture(scope="module")
+def detector(tiny_backbone):
+    return tiny_detector(tiny_backbone, classes=("other", *CLASSES[::-1]))
+
+
+@pytest.fixture(scope="module")
+def steered(detector):
+    settings = tiny_settings()
+    generator, state = ca.init_gan(CLASSES, settings, detector)
+    return jax.jit(ca.make_gan_step(generator, settings, detector.network)), state
+
+
+def test_the_detectors_labels_are_matched_by_name(steered):
+    assert steered[1].detector.labels.tolist() == [3, 2, 1]
+
+
+def test_the_detector_alone_teaches_every_layer_and_never_changes(steered, detector):
+    step, state = steered
+    # A critic whose weights are all zero stays so, and gives the generator no gradient.
+    mute = state.critic.replace(params=jax.tree.map(jnp.zeros_like, state.critic.params))
+    after, metrics = step(state._replace(critic=mute), BATCH, KEY)
+    after, _ = step(after, BATCH, KEY)
+    assert not any(changes(mute.params, after.critic.params))
+    assert all(changes(state.generator.params, after.generator.params))
+    assert not any(changes(detector.variables, after.detector.variables))
+    assert all(metrics[name] > 0 for name in ("box_loss", "confidence_loss", "class_loss"))
+
+
+def test_the_critic_learns_to_tell_real_from_generated(steered):
+    step, state = steered
+    white, distances = BATCH._replace(images=np.full_like(BATCH.images, 255)), []
+    for _ in range(6):
+        state, metrics = step(state, white, KEY)
+        distances.append(metrics["distance"])
+    assert distances[-1] > distances[0] + 0.5
+    assert any(changes(state.generator.params, state.generator.average))
+    # The rates have now fallen to zero.
+    assert not any(changes(state.critic.params, step(state, white, KEY)[0].critic.params))
+
+
+def test_two_devices_give_the_losses_of_one(steered):
+    step, state = steered
+    mesh = make_mesh()
+    split = step(replicate(state, mesh), shard(BATCH, mesh), KEY)[1]
+    for name, value in step(state, BATCH, KEY)[1].items():
+        assert split[name] == pytest.approx(value, rel=2e-3, abs=1e-4)
+
+
+def test_the_papers_step_one_with_its_stabilisers_under_pmap():
+    critic = ca.CriticSettings(width=4, layers=1, spectral_norm=True, input_noise=0.1)
+    settings = tiny_settings("mask", critic=critic, critic_updates=2, generator_updates=3)
+    generator, state = ca.init_gan(CLASSES, settings)
+    step = jax.pmap(
+        ca.make_gan_step(generator, settings, axis_name="d"), "d", in_axes=(None, 0, None)
+    )
+    halves = partial(jax.tree.map, lambda rows: rows.reshape(2, 2, *rows.shape[1:]))
+    after = jax.device_get(step(state, halves(BATCH), KEY)[0])
+    first, second = (jax.tree.map(lambda both, n=n: both[n], after) for n in (0, 1))
+    assert not any(changes(first, second))
+    assert (first.critic.step, first.generator.step) == (2, 3)
+    assert any(changes(state.critic.others, first.critic.others))  # spectral norm's estimates
+
+    moved = BATCH._replace(layout=LAYOUT._replace(boxes=LAYOUT.boxes / 2))
+    assert not any(changes(after, jax.device_get(step(state, halves(moved), KEY)[0])))
+
+
+def test_the_detector_sees_the_realest_images_that_have_objects():
+    layout = LAYOUT._replace(valid=LAYOUT.valid & np.array([[True], [False], [True], [True]]))
+    assert realest(jnp.array([-3.0, 9, -1, -2]), layout, 0.4).tolist() == [2, 3]
+
+
+def test_step_two_lowers_for_accelerators(steered, detector, monkeypatch):
+    monkeypatch.setattr(conv, "on_cpu", lambda: False)
+    settings = replace(tiny_settings(), position=ca.PositionSettings(augment=False))
+    generator = Generator(len(CLASSES), settings.generator)
+    step = ca.make_gan_step(generator, settings, detector.network)
+    leaves, structure = jax.tree.flatten((steered[1], BATCH))
+    exported = lower_for_accelerators(
+        lambda leaves, key: jax.tree.leaves(step(*jax.tree.unflatten(structure, leaves), key)),
+        leaves,
+        KEY,
+    )
+    assert "stablehlo.convolution" in exported.mlir_module()
