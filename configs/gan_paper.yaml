@@ -9,6 +9,8 @@ generator:
   size: 64
   conditioning: mask
   max_objects: 1
+critic:
+  one_sided: false
 position:
   error: squared
   augment: false

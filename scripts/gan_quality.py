@@ -120,7 +120,7 @@ def main(
         for one in samples[:SHOWN]:
             shown = np.ones(len(one.labels), bool)
             cells.append(
-                with_boxes(one.image, one.boxes / size, one.labels, shown, dataset.classes)
+                with_boxes(one.image, one.boxes / size, one.labels, shown, classes=dataset.classes)
             )
         cells += [one.image for one in samples[:SHOWN]] if gan else []
     if sheet:

@@ -11,6 +11,7 @@ os.environ["NO_GCE_CHECK"] = "true"
 os.environ["XDG_CACHE_HOME"] = (_cache := tempfile.TemporaryDirectory()).name
 
 import hypothesis
+import jax
 import pytest
 import safetensors.numpy
 
@@ -36,6 +37,14 @@ def tiny_dinov2(tmp_path_factory):
     path = tmp_path_factory.mktemp("weights") / "dinov2.safetensors"
     safetensors.numpy.save_file(random_dinov2(depth=1), path)
     return str(path)
+
+
+@pytest.fixture(scope="module")
+def quick_compiles():
+    """For tests of tiny networks, whose time is nearly all in XLA's optimiser."""
+    jax.config.update("jax_disable_most_optimizations", True)
+    yield
+    jax.config.update("jax_disable_most_optimizations", False)
 
 
 @pytest.fixture(scope="module")

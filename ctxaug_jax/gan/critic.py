@@ -70,9 +70,14 @@ class Critic(nn.Module):
 
 
 def gradient_penalty(
-    score: Callable[[Images], Float[Array, " batch"]], real: Images, fake: Images, key: Array
+    score: Callable[[Images], Float[Array, " batch"]],
+    real: Images,
+    fake: Images,
+    key: Array,
+    one_sided: bool = False,
 ) -> Float[Array, ""]:
     """How far the gradient's norm is from 1, squared, at a random point between each pair."""
     between = fake + jax.random.uniform(key, (len(real), 1, 1, 1)) * (real - fake)
     slopes = jax.grad(lambda images: score(images).sum())(between)
-    return jnp.mean((jnp.sqrt((slopes**2).sum(axis=(1, 2, 3)) + 1e-12) - 1) ** 2)
+    excess = jnp.sqrt((slopes**2).sum(axis=(1, 2, 3)) + 1e-12) - 1
+    return jnp.mean((jnp.maximum(excess, 0) if one_sided else excess) ** 2)

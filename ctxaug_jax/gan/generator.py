@@ -56,9 +56,10 @@ class Generator(nn.Module):
             x = nn.leaky_relu(Resample(width, name=f"down{level}")(x), 0.2)
             skips.append(x)
 
-        # A patch of noise says nothing of the whole, such as where the horizon is. This does.
+        # A patch of noise says nothing of the whole, such as where the horizon is. This does. It
+        # has no constant part, since a patch critic can't tell if all images share one design.
+        x += nn.DenseGeneral(x.shape[1:], use_bias=False, dtype=dtype, name="scene")(noise.scene)
         style = nn.leaky_relu(nn.Dense(widths[-1], dtype=dtype, name="style")(noise.scene), 0.2)
-        x += nn.DenseGeneral(x.shape[1:], dtype=dtype, name="scene")(style)
         for level in reversed(range(len(widths) - 1)):
             x = Resample(widths[level], up=True, name=f"up{level}")(x)
             zeros = nn.initializers.zeros

@@ -34,6 +34,8 @@ class CriticSettings:
     """How often the image is halved. With 3, there is a score for every 8 x 8 pixels."""
     gradient_penalty: NonNegativeFloat = 10.0
     """The weight of WGAN-GP's penalty."""
+    one_sided: bool = True
+    """Penalise only norms over 1. Held at 1, a critic that points the wrong way is slow to turn."""
     spectral_norm: bool = False
     """Divide each kernel by its largest singular value."""
     input_noise: NonNegativeFloat = 0.0
@@ -48,11 +50,11 @@ class PositionSettings:
     """The share of the run that is step one, before the detector joins."""
     realest: Annotated[float, Field(gt=0, le=1)] = 0.25
     """The share of each batch that the detector sees: the images that the critic scores highest."""
-    box_weight: NonNegativeFloat = 0.1
+    box_weight: NonNegativeFloat = 0.2
     """The weight of the CIoU loss."""
-    confidence_weight: NonNegativeFloat = 0.1
+    confidence_weight: NonNegativeFloat = 0.2
     """The weight of the confidence loss."""
-    class_weight: NonNegativeFloat = 0.1
+    class_weight: NonNegativeFloat = 0.2
     """The weight of the class loss."""
     no_object_weight: NonNegativeFloat = 0.5
     """Within the confidence loss, the weight of anchors that should find nothing."""
@@ -72,9 +74,9 @@ class GanSettings:
     """Images an update, over all devices and hosts."""
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     """Decides the first weights, the order of the images and all noise."""
-    learning_rate: PositiveFloat = 5e-4
+    learning_rate: PositiveFloat = 3e-4
     """The generator's rate, for Adam."""
-    critic_rate: PositiveFloat = 2.0
+    critic_rate: PositiveFloat = 2.5
     """The critic's rate, as a multiple of that."""
     decay_from: Share = 0.5
     """After this share of the run the rates fall in a line to zero. 1 keeps them constant."""

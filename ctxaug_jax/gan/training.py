@@ -87,7 +87,9 @@ def init_gan(
     if detector:
         labels = [label or 0 for label in match_classes(classes, detector.classes)]
         frozen = Frozen(detector.variables, jnp.array(labels))
-    return generator, GanState(*init(jax.random.key(settings.seed, impl="rbg")), frozen)
+    # The default generator of random bits takes three times as long to compile.
+    drawing, judging = init(jax.random.key(settings.seed, impl="rbg"))
+    return generator, GanState(drawing, judging, frozen)
 
 
 def make_gan_step(
@@ -110,9 +112,8 @@ def make_gan_step(
 
     def draw(state: TrainState, layout: Layout, key: Array) -> tuple[Images, Callable[..., Any]]:
         noise = draw_noise(key, layout, generator.settings.size)
-        return jax.vjp(
-            lambda params: generator.apply({"params": params}, noise, layout), state.params
-        )
+        apply: Any = generator.apply
+        return jax.vjp(lambda params: apply({"params": params}, noise, layout), state.params)
 
     def step(state: GanState, batch: LayoutBatch, key: Array) -> tuple[GanState, Metrics]:
         drawing, judging, frozen = state
@@ -162,7 +163,7 @@ def critic_loss(
     score: Any = partial(critic.apply, variables, reading=reading, method="score")
     on_real, updates = score(real, train=True, mutable="batch_stats")
     on_fake = score(fake)
-    penalty = gradient_penalty(score, real, fake, between_key)
+    penalty = gradient_penalty(score, real, fake, between_key, settings.critic.one_sided)
     distance = on_real.mean() - on_fake.mean()
     loss = settings.critic.gradient_penalty * penalty - distance + _DRIFT * jnp.mean(on_real**2)
     scores = {"real_score": on_real.mean(), "fake_score": on_fake.mean()}

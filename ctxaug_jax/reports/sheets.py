@@ -12,6 +12,8 @@ from ctxaug_jax.output import write_atomically
 from ctxaug_jax.reports.drawing import class_colour, draw_boxes
 from ctxaug_jax.sample import Image
 
+Cell = UInt8[np.ndarray, "_ _ 3"]
+
 _SMALLEST_CELL, _GAP = 128, 2
 
 
@@ -25,6 +27,7 @@ def with_boxes(
     boxes: Float[np.ndarray, "n 4"],
     labels: Int[np.ndarray, " n"],
     shown: Bool[np.ndarray, " n"],
+    *,
     classes: Sequence[str],
 ) -> UInt8[np.ndarray, "side side 3"]:
     """An image at a readable size, with those of its fractional boxes that are to be `shown`."""
@@ -33,8 +36,8 @@ def with_boxes(
     return draw_boxes(large, boxes[shown] * len(large), names, colours)
 
 
-def contact_sheet(images: Sequence[Image], columns: int) -> UInt8[np.ndarray, "rows columns 3"]:
-    """Images of one size, in rows on white."""
+def contact_sheet(images: Sequence[Cell], columns: int) -> Image:
+    """Images of one size, or their enlargements by `with_boxes`, in rows on white."""
     cells = np.stack([_enlarged(image) for image in images])
     margins = [(0, -len(cells) % columns), (0, _GAP), (0, _GAP), (0, 0)]
     cells = np.pad(cells, margins, constant_values=255)
@@ -42,5 +45,5 @@ def contact_sheet(images: Sequence[Image], columns: int) -> UInt8[np.ndarray, "r
     return cells.reshape(-1, columns, side, side, 3).swapaxes(1, 2).reshape(-1, columns * side, 3)
 
 
-def save_sheet(images: Sequence[Image], columns: int, path: Path) -> None:
+def save_sheet(images: Sequence[Cell], columns: int, path: Path) -> None:
     write_atomically(path, encode_pixels(contact_sheet(images, columns), path.name).content)

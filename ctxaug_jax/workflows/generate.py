@@ -194,7 +194,9 @@ def _keep(
 def _render_report(tally: Tally, gan: Gan, options: GenerateSettings, count: int) -> bytes:
     def picture(one: Sample) -> np.ndarray:
         everything = np.ones(len(one.labels), bool)
-        return with_boxes(one.image, one.boxes / gan.size, one.labels, everything, gan.classes)
+        return with_boxes(
+            one.image, one.boxes / gan.size, one.labels, everything, classes=gan.classes
+        )
 
     sheets = {
         kept: contact_sheet([picture(one) for one in samples], 10)

@@ -114,7 +114,7 @@ def _show_progress(gan: Gan, examples: LayoutExamples, run: Run, step: int) -> N
     count = _SHEET_COLUMNS * _SHEET_BLOCKS
     [(real, layout)] = load_batches(examples, len(examples.data), batch_size=count, steps=1)
     rows = [
-        [with_boxes(*one, gan.classes) for one in zip(images, *layout, strict=True)]
+        [with_boxes(*one, classes=gan.classes) for one in zip(images, *layout, strict=True)]
         for images in (real, gan.draw(layout, seed=0))
     ]
     rows.append(list(gan.draw(layout, seed=1)))

@@ -91,7 +91,7 @@ class Generator(nn.Module):
         )
         self.down = nn.ModuleList(map(Resample, (8, *WIDTHS), WIDTHS))
         self.style = nn.Linear(SCENE_NOISE, WIDTHS[-1])
-        self.scene = nn.Linear(WIDTHS[-1], 4 * 4 * WIDTHS[-1])
+        self.scene = nn.Linear(SCENE_NOISE, 4 * 4 * WIDTHS[-1], bias=False)
         below = (2 * WIDTHS[1], 2 * WIDTHS[2], WIDTHS[3])
         self.up = nn.ModuleList(map(Resample, below, WIDTHS, [True] * 3))
         self.tone = nn.ModuleList(nn.Linear(WIDTHS[-1], 2 * width) for width in WIDTHS[:3])
@@ -103,7 +103,7 @@ class Generator(nn.Module):
         for layer in self.down:
             skips.append(x := activate(layer(x)))
         style, modulations = activate(self.style(scene)), self.modulations(layout, objects)
-        x = x + self.scene(style).unflatten(1, (4, 4, -1)).permute(0, 3, 1, 2)
+        x = x + self.scene(scene).unflatten(1, (4, 4, -1)).permute(0, 3, 1, 2)
         for level in (2, 1, 0):
             x = self.up[level](x)
             x = x * (x.square().mean(dim=1, keepdim=True) + 1e-6).rsqrt()
@@ -136,7 +136,7 @@ def critic_loss(critic: Critic, real: Tensor, fake: Tensor, layout: Layout, mix:
     reading = critic.read(layout)
     between = torch.lerp(fake, real, mix).requires_grad_()
     (slopes,) = torch.autograd.grad(critic(between, reading).sum(), between, create_graph=True)
-    penalty = (torch.linalg.vector_norm(slopes, dim=(1, 2, 3)) - 1).square().mean()
+    penalty = (torch.linalg.vector_norm(slopes, dim=(1, 2, 3)) - 1).relu().square().mean()
     on_real, on_fake = critic(real, reading), critic(fake, reading)
     return 10 * penalty - on_real.mean() + on_fake.mean() + 1e-3 * on_real.square().mean()
 
@@ -152,7 +152,7 @@ def step(inputs: Path) -> tuple[str, Callable[[], int]]:
     average = AveragedModel(generator, multi_avg_fn=get_ema_multi_avg_fn(0.995))
     optimizers = [
         torch.optim.Adam(network.parameters(), rate, betas=(0.0, 0.99), fused=True)
-        for network, rate in ((generator, 5e-4), (critic, 1e-3))
+        for network, rate in ((generator, 3e-4), (critic, 7.5e-4))
     ]
     real = (2 * torch.rand(BATCH, 3, SIZE, SIZE) - 1).to(**place)
     corners = 0.6 * torch.rand(BATCH, SLOTS, 2, device=device)

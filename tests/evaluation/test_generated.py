@@ -28,7 +28,8 @@ A, B, ELSEWHERE = [0, 0, 10, 10], [1, 0, 11, 10], [30, 30, 40, 40]
 def test_labels_are_confirmed_one_to_one(asked, detections, found, extra):
     boxes, scores, labels = ([row[n] for row in detections] for n in range(3))
     seen = Detections(np.reshape(boxes, (-1, 4)) * 1.0, np.array(scores), np.array(labels, int))
-    verdict = confirm(Annotation(id="a", boxes=asked, labels=[0] * len(asked)), seen, 0.3)
+    labelled = Annotation(id="a", boxes=np.array(asked), labels=np.zeros(len(asked)))
+    verdict = confirm(labelled, seen, 0.3)
     assert (verdict.found.tolist(), verdict.extra) == (found, extra)
     assert verdict.confirmed == (all(found) and not extra)
 

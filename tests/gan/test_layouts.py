@@ -15,13 +15,14 @@ def one_image(boxes, **fields):
     image = np.zeros((100, 200, 3), np.uint8)
     for left, top, right, bottom in boxes:
         image[top:bottom, left:right] = 255
-    sample = ca.Sample(id="a", image=image, boxes=boxes, labels=range(len(boxes)), **fields)
+    labels = np.arange(len(boxes))
+    sample = ca.Sample(id="a", image=image, boxes=np.array(boxes), labels=labels, **fields)
     return ca.Dataset(records=[encode(sample, "a.png")], classes=tuple("abcd"))
 
 
 def test_a_layout_has_the_largest_objects_but_no_crowd_or_speck():
     boxes = [[0, 0, 40, 20], [0, 0, 200, 100], [100, 50, 200, 100], [0, 0, 5, 5]]
-    data = one_image(boxes, crowd=[False, True, False, False])
+    data = one_image(boxes, crowd=np.array([False, True, False, False]))
     assert layouts_of(data, 64).labels.tolist() == [[0, 2]]
     assert layouts_of(data, 64, max_objects=1).boxes.tolist() == [[[0.5, 0.5, 1, 1]]]
     with pytest.raises(ca.CtxaugError, match="no object that covers 4 x 4 pixels"):

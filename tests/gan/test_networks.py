@@ -1,3 +1,5 @@
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -9,7 +11,9 @@ from ctxaug_jax.gan.generator import Generator, draw_noise
 from ctxaug_jax.gan.settings import CriticSettings, GeneratorSettings
 from tests.gan.tiny import layout_of
 
-KEY = jax.random.key(0)
+pytestmark = pytest.mark.usefixtures("quick_compiles")
+
+KEY = jax.random.key(0, impl="rbg")
 
 
 def test_the_mask_is_one_inside_the_boxes():
@@ -75,7 +79,8 @@ def test_spectral_norm_makes_the_scale_of_a_kernel_irrelevant():
 
 
 def test_the_penalty_of_a_linear_critic_is_worked_out_for_each_image():
-    slopes = jnp.array([1.0, 3.0]).reshape(2, 1, 1, 1) / 12**0.5  # of norms 1 and 3
+    slopes = jnp.array([0.5, 3.0]).reshape(2, 1, 1, 1) / 12**0.5  # of norms 0.5 and 3
     real, fake = jax.random.normal(KEY, (2, 2, 2, 2, 3))
-    penalty = gradient_penalty(lambda x: (x * slopes).sum(axis=(1, 2, 3)), real, fake, KEY)
-    assert penalty == pytest.approx((0**2 + 2**2) / 2, rel=1e-5)
+    penalty = partial(gradient_penalty, lambda x: (x * slopes).sum(axis=(1, 2, 3)), real, fake, KEY)
+    assert float(penalty()) == pytest.approx((0.5**2 + 2**2) / 2, rel=1e-5)
+    assert float(penalty(one_sided=True)) == pytest.approx(2**2 / 2, rel=1e-5)

@@ -16,7 +16,9 @@ from tests.gan.tiny import layout_of
 torch = pytest.importorskip("torch")
 baseline = pytest.importorskip("scripts.contenders.gan_torch")
 
-KEY = jax.random.key(0)
+pytestmark = pytest.mark.usefixtures("quick_compiles")
+
+KEY = jax.random.key(0, impl="rbg")
 LAYOUT = layout_of([[0.1, 0.2, 0.6, 0.5, 0], [0.5, 0.4, 0.9, 1, 1]], [[0, 0, 0.2, 0.3, 1]])
 
 
@@ -28,16 +30,14 @@ def channels_first(images):
     return tensor(images).permute(0, 3, 1, 2)
 
 
-def share_weights(shapes, network):
+def share_weights(shapes, network, deviation):
     """Give a PyTorch network and a Flax one the same random weights, and return Flax's."""
     rng = np.random.default_rng(0)
-    variables = jax.tree.map(lambda x: rng.normal(0, 0.05, x.shape).astype("float32"), shapes)
+    variables = jax.tree.map(lambda x: rng.normal(0, deviation, x.shape).astype("float32"), shapes)
     state = {}
     for name, value in flatten_dict(variables["params"], sep=".").items():
         if name.startswith("scene"):
-            value = (
-                value.reshape(-1, value[0].size).squeeze() if "kernel" in name else value.ravel()
-            )
+            value = value.reshape(len(value), -1)
         if name.endswith("kernel"):
             value = value.transpose(3, 2, 0, 1) if value.ndim == 4 else value.T
         state[re.sub(r"(\d)", r".\1", name).replace("kernel", "weight")] = tensor(value)
@@ -47,7 +47,7 @@ def share_weights(shapes, network):
 
 def test_the_generators_agree():
     ours, theirs, noise = Generator(2), baseline.Generator(2), draw_noise(KEY, LAYOUT, 64)
-    variables = share_weights(jax.eval_shape(ours.init, KEY, noise, LAYOUT), theirs)
+    variables = share_weights(jax.eval_shape(ours.init, KEY, noise, LAYOUT), theirs, 0.05)
     given = tensor(noise.scene), tensor(noise.objects), channels_first(noise.pixels)
     expected = theirs(*given, tuple(map(tensor, LAYOUT))).detach()
     assert expected.std() > 0.05
@@ -58,17 +58,18 @@ def test_the_generators_agree():
 def test_the_critics_losses_and_gradients_agree():
     ours, theirs = Critic(2, 64), baseline.Critic(2)
     real, fake = jax.random.uniform(KEY, (2, 2, 64, 64, 3), minval=-1)
-    variables = share_weights(jax.eval_shape(ours.init, KEY, real, LAYOUT), theirs)
+    variables = share_weights(jax.eval_shape(ours.init, KEY, real, LAYOUT), theirs, 0.2)
     mix = jax.random.uniform(jax.random.split(KEY, 3)[2], (2, 1, 1, 1))
     images = map(channels_first, (real, fake))
     expected = baseline.critic_loss(theirs, *images, tuple(map(tensor, LAYOUT)), tensor(mix))
     expected.backward()
 
     def loss(variables):
-        return critic_loss(ours, ca.GanSettings(), variables, (real, fake, LAYOUT), KEY)[0]
+        return critic_loss(ours, ca.GanSettings(), variables, (real, fake, LAYOUT), KEY)
 
-    value, grads = jax.jit(jax.value_and_grad(loss))(variables)
-    assert value == pytest.approx(expected.item(), rel=1e-4)
+    (value, aux), grads = jax.jit(jax.value_and_grad(loss, has_aux=True))(variables)
+    assert aux.metrics["gradient_penalty"] > 0.1
+    assert float(value) == pytest.approx(expected.item(), rel=1e-4)
     slopes = theirs.down[0].weight.grad.permute(2, 3, 1, 0).numpy()
     got = grads["params"]["down0"]["kernel"]
     np.testing.assert_allclose(got, slopes, atol=2e-3 * np.abs(slopes).max())

@@ -1,5 +1,6 @@
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -14,6 +15,8 @@ from ctxaug_jax.networks import conv
 from ctxaug_jax.training.mesh import make_mesh, replicate, shard
 from tests.gan.tiny import CLASSES, layout_of, tiny_detector, tiny_settings
 from tests.lowering import lower_for_accelerators
+
+pytestmark = pytest.mark.usefixtures("quick_compiles")
 
 KEY = jax.random.key(0)
 LAYOUT = layout_of(*([[0.1 * n, 0.2, 0.1 * n + 0.5, 0.7, n % 3]] for n in range(4)))
@@ -71,7 +74,7 @@ def test_two_devices_give_the_losses_of_one(steered):
     mesh = make_mesh()
     split = step(replicate(state, mesh), shard(BATCH, mesh), KEY)[1]
     for name, value in step(state, BATCH, KEY)[1].items():
-        assert split[name] == pytest.approx(value, rel=2e-3, abs=1e-4)
+        np.testing.assert_allclose(split[name], value, rtol=2e-3, atol=1e-4)
 
 
 def test_the_papers_step_one_with_its_stabilisers_under_pmap():
@@ -95,6 +98,14 @@ def test_the_papers_step_one_with_its_stabilisers_under_pmap():
 def test_the_detector_sees_the_realest_images_that_have_objects():
     layout = LAYOUT._replace(valid=LAYOUT.valid & np.array([[True], [False], [True], [True]]))
     assert realest(jnp.array([-3.0, 9, -1, -2]), layout, 0.4).tolist() == [2, 3]
+
+
+def test_the_recipes_fit_each_other():
+    configs = Path(__file__).parents[2] / "configs"
+    paper = ca.load_settings(ca.GanSettings, configs / "gan_paper.yaml")
+    critic = ca.load_settings(ca.TrainDetectorSettings, configs / "detector_critic.yaml")
+    assert (paper.generator.conditioning, paper.generator.max_objects) == ("mask", 1)
+    assert critic.network.input_size == paper.generator.size == ca.GanSettings().generator.size
 
 
 def test_step_two_lowers_for_accelerators(steered, detector, monkeypatch):

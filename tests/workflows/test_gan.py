@@ -16,6 +16,8 @@ from ctxaug_jax.settings import to_plain
 from ctxaug_jax.workflows.train_detector import load_generated
 from tests.gan.tiny import CLASSES, tiny_detector, tiny_settings
 
+pytestmark = pytest.mark.usefixtures("quick_compiles")
+
 SETTINGS = tiny_settings(sheets=2, checkpoint_seconds=0)
 BOX = [8, 8, 24, 28]
 
@@ -24,17 +26,18 @@ def squares(labels, classes=CLASSES):
     """An image for each label, with one object in `BOX`."""
     images = np.random.default_rng(0).integers(256, size=(len(labels), 32, 32, 3), dtype="uint8")
     samples = [
-        ca.Sample(id=str(n), image=images[n], boxes=[BOX], labels=[k]) for n, k in enumerate(labels)
+        ca.Sample(id=str(n), image=images[n], boxes=np.array([BOX]), labels=np.array([k]))
+        for n, k in enumerate(labels)
     ]
     records = [encode(one, f"{one.id}.png") for one in samples]
     return ca.Dataset(records=records, classes=classes, category_ids=(5, 6, 9)[: len(classes)])
 
 
-class SeesBoats:
+class SeesBoats(ca.Detector):
     """Stands in for a detector: it finds a boat in `BOX` of every image, and nothing else."""
 
-    def require_classes(self, names):
-        assert set(names) <= set(CLASSES)
+    def __init__(self):
+        self.classes = CLASSES
 
     def detect_all(self, images, classes):
         for _ in images:
