@@ -72,6 +72,21 @@ ROWS = {
         "context_ours:crops",
         ("context_torch:crops",),
     ),
+    "context_step": Row(
+        "Train the paper's context model for a step: 4 crops on a CPU, 32 on an accelerator",
+        "context_ours:step",
+        ("context_torch:step",),
+    ),
+    "detector_step": Row(
+        "Train the default detector for a step of 16 images",
+        "detector_ours:step",
+        ("detector_torch:step",),
+    ),
+    "detect": Row(
+        "Run the default detector and NMS on an image, in batches of 8",
+        "detector_ours:detect",
+        ("detector_torch:detect",),
+    ),
     "gan_step": Row(
         "Update the GAN's critic and its generator, on 16 images of 64 x 64",
         "gan_ours:step",

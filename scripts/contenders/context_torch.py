@@ -1,4 +1,4 @@
-"""The paper's scoring in PyTorch: 200 passes of ResNet-50 at 300 pixels.
+"""The paper's context model in PyTorch, ResNet-50 at 300 pixels: scoring 200 boxes, and training.
 
 Cutting and masking the crops is left out, in PyTorch's favour.
 """
@@ -14,16 +14,18 @@ import torch
 import torchvision
 from torch.fx.experimental.optimization import fuse
 
+from .torch_tools import DEVICE, PLACE, autocast, prepare
+
 BOXES, SIZE = 200, 300
 
 
 def crops(inputs: Path) -> tuple[str, Callable[[], int]]:
     """Channels-last with batch norm folded in, at whichever type and batch size is fastest here."""
-    device = "cuda" if torch.cuda.is_available() else "cpu"
+    prepare()
     network = fuse(torchvision.models.resnet50(num_classes=21).eval())
 
     def passes(dtype: torch.dtype, batch: int) -> Callable[[int], int]:
-        layout = {"device": device, "dtype": dtype, "memory_format": torch.channels_last}
+        layout = {"dtype": dtype, **PLACE}
         model = copy.deepcopy(network).to(**layout)
         x = torch.randn(batch, 3, SIZE, SIZE).to(**layout)
 
@@ -36,7 +38,7 @@ def crops(inputs: Path) -> tuple[str, Callable[[], int]]:
         return run
 
     rates = {}
-    batches = (50, 200) if device == "cuda" else (1, 2, 4, 8)
+    batches = (50, 200) if DEVICE == "cuda" else (1, 2, 4, 8)
     for dtype, batch in product((torch.float32, torch.bfloat16), batches):
         run, seconds = passes(dtype, batch), []
         for _ in range(3):
@@ -49,7 +51,27 @@ def crops(inputs: Path) -> tuple[str, Callable[[], int]]:
     best = max(rates, key=rates.__getitem__)
     bfloat16 = max(rate for (dtype, _), rate in rates.items() if dtype == torch.bfloat16)
     note = (
-        f"PyTorch {torch.__version__} on {device}, {best[0]}, batches of {best[1]}: "
+        f"PyTorch {torch.__version__} on {DEVICE}, {best[0]}, batches of {best[1]}: "
         f"{rates[best]:.1f} passes a second in trials, and {bfloat16:.1f} in bfloat16."
     )
     return note, partial(passes(*best), BOXES)
+
+
+def step(inputs: Path) -> tuple[str, Callable[[], int]]:
+    note, network = prepare(), torchvision.models.resnet50(num_classes=21).to(**PLACE)
+    optimizer = torch.optim.Adam(network.parameters(), 1e-4, weight_decay=5e-5, fused=True)
+    batch, steps = (4, 1) if DEVICE == "cpu" else (32, 20)
+    x = torch.randn(batch, 3, SIZE, SIZE).to(**PLACE)
+    labels = torch.zeros(batch, dtype=torch.long, device=DEVICE)
+
+    def turn() -> int:
+        for _ in range(steps):
+            with autocast():
+                loss = torch.nn.functional.cross_entropy(network(x), labels)
+            loss.backward()
+            optimizer.step()
+            optimizer.zero_grad()
+        loss.item()
+        return steps
+
+    return note, turn

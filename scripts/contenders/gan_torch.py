@@ -9,6 +9,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
+from .torch_tools import DEVICE, PLACE, autocast, prepare
+
 BATCH, SIZE, SLOTS, STEPS = 16, 64, 8, 10
 WIDTHS = (32, 64, 128, 128)
 CELLS, SCENE_NOISE, OBJECT_NOISE = 6, 64, 8
@@ -142,21 +144,17 @@ def critic_loss(critic: Critic, real: Tensor, fake: Tensor, layout: Layout, mix:
 
 
 def step(inputs: Path) -> tuple[str, Callable[[], int]]:
-    """Channels-last with fused Adam: in float32 on a CPU, and under bfloat16 autocast on a GPU."""
-    device = "cuda" if torch.cuda.is_available() else "cpu"
-    torch.backends.cudnn.benchmark = True
-    torch.set_flush_denormal(True)
+    note = prepare()
     classes = len(json.loads((inputs / "annotations.json").read_bytes())["categories"])
-    place = {"device": device, "memory_format": torch.channels_last}
-    generator, critic = Generator(classes).to(**place), Critic(classes).to(**place)
+    generator, critic = Generator(classes).to(**PLACE), Critic(classes).to(**PLACE)
     average = AveragedModel(generator, multi_avg_fn=get_ema_multi_avg_fn(0.995))
     optimizers = [
         torch.optim.Adam(network.parameters(), rate, betas=(0.0, 0.99), fused=True)
         for network, rate in ((generator, 3e-4), (critic, 7.5e-4))
     ]
-    real = (2 * torch.rand(BATCH, 3, SIZE, SIZE) - 1).to(**place)
-    corners = 0.6 * torch.rand(BATCH, SLOTS, 2, device=device)
-    labels = torch.randint(classes, (BATCH, SLOTS), device=device)
+    real = (2 * torch.rand(BATCH, 3, SIZE, SIZE) - 1).to(**PLACE)
+    corners = 0.6 * torch.rand(BATCH, SLOTS, 2, device=DEVICE)
+    labels = torch.randint(classes, (BATCH, SLOTS), device=DEVICE)
     layout = torch.cat([corners, corners + 0.3], dim=-1), labels, labels >= 0
     shapes = (SCENE_NOISE,), (SLOTS, OBJECT_NOISE), (1, SIZE, SIZE)
 
@@ -167,17 +165,17 @@ def step(inputs: Path) -> tuple[str, Callable[[], int]]:
 
     def turn() -> int:
         for _ in range(STEPS):
-            noise = [torch.randn(BATCH, *shape, device=device) for shape in shapes]
-            mix = torch.rand(BATCH, 1, 1, 1, device=device)
-            with torch.autocast(device, torch.bfloat16, enabled=device == "cuda"):
+            noise = [torch.randn(BATCH, *shape, device=DEVICE) for shape in shapes]
+            mix = torch.rand(BATCH, 1, 1, 1, device=DEVICE)
+            with autocast():
                 fake = generator(*noise, layout)
                 loss = critic_loss(critic.requires_grad_(), real, fake.detach(), layout, mix)
             update(optimizers[1], loss)
-            with torch.autocast(device, torch.bfloat16, enabled=device == "cuda"):
+            with autocast():
                 loss = -critic.requires_grad_(False)(fake, critic.read(layout)).mean()
             update(optimizers[0], loss)
             average.update_parameters(generator)
         loss.item()
         return STEPS
 
-    return f"PyTorch {torch.__version__} on {device}, eager, channels-last, fused Adam.", turn
+    return note, turn

@@ -1,48 +1,22 @@
 """The benchmark's PyTorch GAN does the same work as ours, and is an oracle for it."""
 
-import re
-
 import jax
 import numpy as np
 import pytest
-from flax.traverse_util import flatten_dict
 
 import ctxaug_jax as ca
 from ctxaug_jax.gan.critic import Critic
 from ctxaug_jax.gan.generator import Generator, draw_noise
 from ctxaug_jax.gan.training import critic_loss
 from tests.gan.tiny import layout_of
+from tests.scripts.bridge import channels_first, share_weights, tensor
 
-torch = pytest.importorskip("torch")
 baseline = pytest.importorskip("scripts.contenders.gan_torch")
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
 
 KEY = jax.random.key(0, impl="rbg")
 LAYOUT = layout_of([[0.1, 0.2, 0.6, 0.5, 0], [0.5, 0.4, 0.9, 1, 1]], [[0, 0, 0.2, 0.3, 1]])
-
-
-def tensor(array):
-    return torch.tensor(np.array(array))
-
-
-def channels_first(images):
-    return tensor(images).permute(0, 3, 1, 2)
-
-
-def share_weights(shapes, network, deviation):
-    """Give a PyTorch network and a Flax one the same random weights, and return Flax's."""
-    rng = np.random.default_rng(0)
-    variables = jax.tree.map(lambda x: rng.normal(0, deviation, x.shape).astype("float32"), shapes)
-    state = {}
-    for name, value in flatten_dict(variables["params"], sep=".").items():
-        if name.startswith("scene"):
-            value = value.reshape(len(value), -1)
-        if name.endswith("kernel"):
-            value = value.transpose(3, 2, 0, 1) if value.ndim == 4 else value.T
-        state[re.sub(r"(\d)", r".\1", name).replace("kernel", "weight")] = tensor(value)
-    network.load_state_dict(state)
-    return variables
 
 
 def test_the_generators_agree():
