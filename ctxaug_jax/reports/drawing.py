@@ -43,6 +43,8 @@ def draw_boxes(
         if text := " ".join(caption.split()):
             width, height = font.getlength(text) + 4, font.size + 4
             x, y = max(min(left, canvas.width - width), 0), max(top - height, 0)
+            if top < height and bottom < 3 * height:  # no room above, and inside it would hide all
+                y = bottom
             pen.rectangle((x, y, x + width, y + height), fill=colour)
             pen.text((x + 2, y + 1), text, fill=(0, 0, 0), font=font)
     return np.array(canvas)
