@@ -2,7 +2,7 @@
 
 from functools import wraps
 from pathlib import Path
-from typing import Any, TypeVar, dataclass_transform
+from typing import Annotated, Any, TypeVar, dataclass_transform
 
 import pydantic
 import yaml
@@ -10,6 +10,7 @@ import yaml
 from ctxaug_jax.errors import CtxaugError
 
 T = TypeVar("T")
+Share = Annotated[float, pydantic.Field(ge=0, le=1)]
 
 
 @dataclass_transform(frozen_default=True, kw_only_default=True)

@@ -6,6 +6,7 @@ Nothing is filtered. The judge should be a detector that steered none of the gen
 """
 
 import json
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import islice
@@ -16,7 +17,7 @@ import numpy as np
 import tyro
 
 import ctxaug_jax as ca
-from ctxaug_jax.boxes import extent
+from ctxaug_jax.boxes import area, extent
 from ctxaug_jax.evaluation.generated import confirm, edge_strengths, kernel_distance
 from ctxaug_jax.loaders.classical import resize
 from ctxaug_jax.loaders.layouts import drawable, make_layout, stack_layouts
@@ -93,6 +94,10 @@ def main(
     dataset, detector = ca.load_dataset(data, split), ca.load_detector(judge)
     gans, features = {str(path): ca.load_gan(path) for path in models}, feature_extractor(backbone)
     size = gans[str(models[0])].size
+    if split is None and len(dataset.splits) > 1:
+        sys.exit("Name a held-out split with --split.")
+    if any(gan.classes != dataset.classes for gan in gans.values()):
+        sys.exit("The data must have the generators' classes, in their order.")
     small = (shrunken(sample, size) for sample in dataset)
     usable = list(islice((one for one in small if len(one.labels)), 2 * images))
     real, reference = usable[::2], features(usable[1::2])
@@ -107,6 +112,12 @@ def main(
         row = {
             "images": len(samples),
             "boxes_found": np.concatenate([verdict.found for verdict in verdicts]).mean(),
+            "largest_found": np.mean(
+                [
+                    v.found[area(one.boxes).argmax()]
+                    for one, v in zip(samples, verdicts, strict=True)
+                ]
+            ),
             "images_confirmed": np.mean([verdict.confirmed for verdict in verdicts]),
             "edge_ratio": np.mean(edges) / np.mean(true_edges),
             "kid": kernel_distance(reference, features(samples)),

@@ -30,7 +30,7 @@ def run(
         out: A new or empty folder, or an earlier output.
         count: How many images to write.
         format: The format to write. The default is that of the generator's training data.
-        boxes: A data set whose layouts are drawn in turn. It needs no image files.
+        boxes: A data set whose layouts are drawn in turn. COCO and VOC need no image files.
         split: Its split. The default is the one named for training.
         detector: A model from `train-detector`, to confirm the labels. The default is the one that
             steered the generator; another is harder to fool.
@@ -54,5 +54,7 @@ def run(
             f"({tally.confirmed / tally.drawn:.1%}), and found "
             f"{tally.found.total() / tally.asked.total():.1%} of the objects that were asked for."
         )
+        if not detector:
+            print("That detector steered the generator. Another, as --detector, is harder to fool.")
     caveat = ", unfiltered: their labels may be wrong" if settings.keep_all else ""
     print(f"Wrote {count} images to {out}{caveat}.\nReport: {out / REPORT}")

@@ -5,9 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from ctxaug_jax.loaders.classical import ClassicalSettings
-from ctxaug_jax.settings import settings
-
-Share = Annotated[float, Field(ge=0, le=1)]
+from ctxaug_jax.settings import Share, settings
 
 
 @settings

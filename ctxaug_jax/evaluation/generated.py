@@ -9,6 +9,9 @@ from ctxaug_jax.boxes import iou
 from ctxaug_jax.evaluation.detections import Detections
 from ctxaug_jax.sample import Annotation, Image
 
+#: Begins the file name of a generated image whose labels no detector has confirmed.
+UNCONFIRMED = "unconfirmed_"
+
 _MIN_IOU = 0.5
 
 

@@ -30,6 +30,7 @@ class _Description:
     format: str
     generator: GeneratorSettings
     has_detector: bool
+    flip: bool = True
 
 
 @partial(jax.jit, static_argnames="generator")
@@ -57,6 +58,7 @@ class Gan:
         category_ids: Their ids in COCO files.
         format: The format of the training data.
         layouts: Those of the training images that have objects. No image is kept.
+        flip: Whether training mirrored images, so that layouts may be mirrored too.
         detector: The position critic, if there was one.
     """
 
@@ -66,6 +68,7 @@ class Gan:
     category_ids: tuple[int, ...]
     format: str
     layouts: Layout
+    flip: bool = True
     detector: Detector | None = None
 
     @property
@@ -101,6 +104,7 @@ class Gan:
             format=self.format,
             generator=self.generator.settings,
             has_detector=self.detector is not None,
+            flip=self.flip,
         )
         save_model(
             folder, _KIND, description, {**self.variables, "layouts": self.layouts._asdict()}
@@ -123,5 +127,6 @@ def load_gan(folder: str | Path) -> Gan:
         category_ids=about.category_ids,
         format=about.format,
         layouts=layouts,
+        flip=about.flip,
         detector=load_detector(Path(folder) / _DETECTOR) if about.has_detector else None,
     )

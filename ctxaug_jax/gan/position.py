@@ -69,12 +69,16 @@ def position_loss(
 
 
 def disturb(
-    key: Array, pixels: Float[Array, "size size 3"], boxes: Float[Array, "slots 4"], side: int
+    key: Array,
+    pixels: Float[Array, "size size 3"],
+    boxes: Float[Array, "slots 4"],
+    side: int,
+    may_flip: bool = True,
 ) -> tuple[Float[Array, "side side 3"], Float[Array, "slots 4"]]:
     """Add noise to an image, perhaps mirror it, and put it shrunk on a canvas. Boxes follow."""
     noise_key, flip_key, zoom_key, corner_key = jax.random.split(key, 4)
     pixels += _PIXEL_NOISE * jax.random.normal(noise_key, pixels.shape)
-    flip = jax.random.bernoulli(flip_key)
+    flip = jax.random.bernoulli(flip_key) & may_flip
     pixels = jnp.where(flip, pixels[:, ::-1], pixels)
     boxes = jnp.where(flip, mirror(boxes), boxes)
 

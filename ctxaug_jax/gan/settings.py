@@ -5,9 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from ctxaug_jax.loaders.classical import ClassicalSettings
-from ctxaug_jax.settings import settings
-
-Share = Annotated[float, Field(ge=0, le=1)]
+from ctxaug_jax.settings import Share, settings
 
 
 @settings
@@ -91,7 +89,7 @@ class GanSettings:
     position: PositionSettings = PositionSettings()
     classical: ClassicalSettings = ClassicalSettings(colour=0, zoom_out=1, min_crop=0.75)
     sheets: NonNegativeInt = 10
-    """How many sample sheets to write in the course of the run."""
+    """How many times in the course of the run to write a sample sheet and the curves."""
     workers: NonNegativeInt | None = None
     """Loader processes on each host. The default is 0 on a CPU, and up to 16 on an accelerator."""
     checkpoint_seconds: NonNegativeFloat = 45

@@ -16,7 +16,7 @@ from ctxaug_jax.detector.network import DetectorNetwork
 from ctxaug_jax.gan.critic import Critic, Images, gradient_penalty
 from ctxaug_jax.gan.generator import Generator, draw_noise
 from ctxaug_jax.gan.position import disturb, position_loss
-from ctxaug_jax.gan.settings import GanSettings, PositionSettings
+from ctxaug_jax.gan.settings import GanSettings
 from ctxaug_jax.loaders.layouts import Layout, LayoutBatch
 from ctxaug_jax.training.step import (
     Aux,
@@ -187,9 +187,7 @@ def _generator_loss(
     chosen = realest(scores, layout, settings.position.realest)
     fake, layout = jax.tree.map(lambda rows: rows[chosen], (fake, layout))
     layout = layout._replace(labels=frozen.labels[layout.labels])
-    misplaced, parts = _steer(
-        detector, frozen.variables, fake, layout, settings.position, detector_key
-    )
+    misplaced, parts = _steer(detector, frozen.variables, fake, layout, settings, detector_key)
     return misplaced - scores.mean(), parts
 
 
@@ -208,13 +206,16 @@ def _steer(
     variables: Variables,
     images: Images,
     layout: Layout,
-    settings: PositionSettings,
+    settings: GanSettings,
     key: Array,
 ) -> tuple[Array, Metrics]:
     pixels = 127.5 * (images + 1)
-    if settings.augment:
-        show = jax.vmap(partial(disturb, side=detector.settings.size))
+    if (side := detector.settings.input_size) < pixels.shape[1]:
+        pixels = jax.image.resize(pixels, (len(pixels), side, side, 3), "bilinear")
+    if settings.position.augment:
+        flip = settings.classical.flip
+        show = jax.vmap(partial(disturb, side=detector.settings.size, may_flip=flip))
         pixels, boxes = show(jax.random.split(key, len(pixels)), pixels, layout.boxes)
         layout = layout._replace(boxes=boxes)
     predictions: Any = detector.apply(variables, pixels)
-    return position_loss(predictions, layout, settings)
+    return position_loss(predictions, layout, settings.position)

@@ -11,10 +11,9 @@ from ctxaug_jax import boxes
 from ctxaug_jax.datasets.dataset import Dataset
 from ctxaug_jax.datasets.splits import listed
 from ctxaug_jax.errors import CtxaugError
-from ctxaug_jax.settings import settings
+from ctxaug_jax.settings import Share, settings
 
 Blend = Literal["none", "gaussian", "linear", "motion", "poisson"]
-Share = Annotated[float, Field(ge=0, le=1)]
 
 _MIN_SIZE, _LEAST_MIN_SIZE = 36, 8
 #: The range of the default `min_score`.

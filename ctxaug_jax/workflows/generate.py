@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import count as count_from
 from itertools import islice
 from pathlib import Path
@@ -17,7 +17,7 @@ from ctxaug_jax.datasets.splits import listed
 from ctxaug_jax.datasets.write import output_format, write_dataset
 from ctxaug_jax.detector.model import Detector
 from ctxaug_jax.errors import CtxaugError
-from ctxaug_jax.evaluation.generated import Verdict, confirm
+from ctxaug_jax.evaluation.generated import UNCONFIRMED, Verdict, confirm
 from ctxaug_jax.gan.layouts import Kind, draw_layout, layouts_of
 from ctxaug_jax.gan.model import Gan
 from ctxaug_jax.loaders.layouts import Layout, stack_layouts
@@ -43,7 +43,7 @@ class GenerateSettings:
     min_score: Annotated[float, Field(gt=0, lt=1)] = 0.3
     """Every label needs a detection with this score, and every such detection a label."""
     min_share: Annotated[float, Field(gt=0, le=1)] = 0.02
-    """Stop, and write nothing, if less than this share of the images is confirmed."""
+    """Give up, and write nothing, if under this share is confirmed after ten should have been."""
     keep_all: bool = False
     """Keep images whether or not their labels hold. For study, not for training."""
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
@@ -141,7 +141,7 @@ def draw_samples(
         if boxes is not None and options.layouts == "training":
             return Layout(*(column[number % len(column)] for column in known))
         rng = np.random.default_rng([options.seed, number])
-        return draw_layout(known, options.layouts, gan.size, rng)
+        return draw_layout(known, options.layouts, gan.size, gan.flip, rng)
 
     step = gan.batch_size
     for first in count_from(0, step):
@@ -177,11 +177,12 @@ def _keep(
     tally: Tally,
 ) -> Iterator[Sample]:
     for sample, verdict in drawn:
-        kept = options.keep_all or bool(verdict and verdict.confirmed)
+        confirmed = bool(verdict and verdict.confirmed)
+        kept = confirmed or options.keep_all
         tally.add(sample, [gan.classes[label] for label in sample.labels], verdict, kept)
         due = tally.drawn * options.min_share
         if kept:
-            yield sample
+            yield sample if confirmed else replace(sample, id=UNCONFIRMED + sample.id)
         elif due >= _FAIR_TRIAL and (tally.confirmed or 0) < due:
             raise CtxaugError(
                 f"Too few images pass: the detector confirms {tally.confirmed} of {tally.drawn}, "

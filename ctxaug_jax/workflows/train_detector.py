@@ -12,18 +12,21 @@ from ctxaug_jax.datasets.dataset import Dataset, match_classes
 from ctxaug_jax.datasets.load import load_dataset
 from ctxaug_jax.datasets.splits import listed
 from ctxaug_jax.detector.model import Detector
-from ctxaug_jax.detector.settings import DetectorSettings, Share
+from ctxaug_jax.detector.settings import DetectorSettings
 from ctxaug_jax.detector.training import init_detector, make_detector_step
 from ctxaug_jax.errors import CtxaugError
+from ctxaug_jax.evaluation.generated import UNCONFIRMED
 from ctxaug_jax.loaders.batches import host_batches
 from ctxaug_jax.loaders.detection import DetectionExamples
-from ctxaug_jax.settings import settings, to_plain
+from ctxaug_jax.settings import Share, settings, to_plain
 from ctxaug_jax.training.loop import train
 from ctxaug_jax.training.mesh import check_batch_size
 from ctxaug_jax.training.run import describe_data, describe_files, open_run
 from ctxaug_jax.workflows.pasting import PastingSettings, make_copy_paste
 
 logger = logging.getLogger(__name__)
+
+_GENERATED_SHARE = 0.25
 
 
 @settings
@@ -32,8 +35,13 @@ class TrainDetectorSettings(PastingSettings, DetectorSettings):
 
     generated: Path | None = None
     """A data set from `generate`, to mix in."""
-    generated_share: Share = 0.25
+    generated_share: Share = _GENERATED_SHARE
     """The share of examples that are taken from it."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.generated is None and self.generated_share != _GENERATED_SHARE:
+            raise ValueError("generated_share needs a generated data set")
 
 
 def train_detector(
@@ -87,6 +95,10 @@ def train_detector(
 def load_generated(path: Path, data: Dataset) -> Dataset:
     """A data set to mix in, with the labels of `data`."""
     extra = load_dataset(path).training_split()
+    if not extra:
+        raise CtxaugError(f"{path} has no images to mix in.")
+    if doubtful := sum(record.file.name.startswith(UNCONFIRMED) for record in extra.records):
+        logger.warning("No detector has confirmed the labels of %d images in %s.", doubtful, path)
     matches = match_classes(extra.classes, data.classes)
     used = {label for record in extra.records for label in record.labels.tolist()}
     if unknown := [extra.classes[label] for label in sorted(used) if matches[label] is None]:

@@ -46,6 +46,7 @@ def train_gan(
     data = data.training_split()
     check_batch_size(options.batch_size, jax.device_count())
     if detector is None and options.generator.conditioning == "mask":
+        logger.warning("The mask joins only in step two, so with no detector boxes have no effect.")
         options = replace(options, generator=replace(options.generator, conditioning="none"))
     shape = options.generator
     layouts = layouts_of(data, shape.size, shape.max_objects)
@@ -72,6 +73,7 @@ def train_gan(
                 category_ids=data.category_ids,
                 format=data.format,
                 layouts=layouts,
+                flip=options.classical.flip,
                 detector=detector,
             )
 

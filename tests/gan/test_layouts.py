@@ -20,11 +20,13 @@ def one_image(boxes, **fields):
     return ca.Dataset(records=[encode(sample, "a.png")], classes=tuple("abcd"))
 
 
-def test_a_layout_has_the_largest_objects_but_no_crowd_or_speck():
+def test_a_layout_has_the_largest_objects_but_no_crowd_or_speck(caplog):
     boxes = [[0, 0, 40, 20], [0, 0, 200, 100], [100, 50, 200, 100], [0, 0, 5, 5]]
     data = one_image(boxes, crowd=np.array([False, True, False, False]))
     assert layouts_of(data, 64).labels.tolist() == [[0, 2]]
     assert layouts_of(data, 64, max_objects=1).boxes.tolist() == [[[0.5, 0.5, 1, 1]]]
+    assert "1 objects, in 'a'" in caplog.text
+    assert "holds its 1 largest: 1 objects" in caplog.text
     with pytest.raises(ca.CtxaugError, match="no object that covers 4 x 4 pixels"):
         layouts_of(one_image([[0, 0, 5, 5]]), 64)
 
@@ -40,13 +42,20 @@ def test_an_examples_box_is_on_its_object_even_when_the_crop_cuts_it():
         np.testing.assert_allclose(64 * layout.boxes[0], bright, atol=1)
 
 
+@pytest.mark.parametrize("flip", [False, True])
+def test_layouts_are_mirrored_only_if_the_images_were(flip):
+    known, rng = layout_of([[0, 0, 0.3, 0.3, 0]]), np.random.default_rng(0)
+    lefts = [draw_layout(known, "training", 64, flip, rng).boxes[0, 0] for _ in range(20)]
+    assert (max(lefts) > 0.5) == flip
+
+
 @given(st.integers(0, 10**6), st.sampled_from(["training", "small", "corners", "hard"]))
 def test_drawn_layouts_are_in_the_image_and_as_hard_as_asked(seed, kind):
     rng = np.random.default_rng(seed)
     corners, spans = rng.uniform(0, 0.5, (3, 2)), rng.uniform(0.07, 0.5, (3, 2))
     known = layout_of(np.column_stack([corners, corners + spans, range(3)]))
     before = known.boxes.copy()
-    layout = draw_layout(known, kind, 64, rng)
+    layout = draw_layout(known, kind, 64, True, rng)
     boxes = layout.boxes[layout.valid]
     np.testing.assert_array_equal(known.boxes, before)
     assert -1e-6 <= boxes.min() <= boxes.max() <= 1 + 1e-6

@@ -87,3 +87,5 @@ def test_boxes_follow_the_disturbed_image():
         bright = columns.min(), rows.min(), columns.max() + 1, rows.max() + 1
         np.testing.assert_allclose(bright, 96 * moved, atol=1.2)
     assert set((boxes[:, 0, 0] > 0.3).tolist()) == {True, False}  # some are mirrored
+    _, boxes = jax.vmap(lambda key: disturb(key, pixels, box, 96, may_flip=False))(keys)
+    assert boxes[:, 0, 0].max() < 0.3

@@ -152,3 +152,18 @@ def test_generated_classes_are_matched_by_name(tmp_path):
     assert [one.labels.tolist() for one in extra.records] == [[2], [0]]
     with pytest.raises(ca.CtxaugError, match="classes that the training data lacks: 'plane'"):
         load_generated(tmp_path, squares([0], classes=("boat",)))
+
+
+def test_training_warns_of_images_that_were_kept_unconfirmed(gan, tmp_path, caplog):
+    options = ca.GenerateSettings(keep_all=True)
+    ca.generate(gan, tmp_path, 3, options, boxes=squares([1, 0, 1]), detector=SeesBoats())
+    assert len(load_generated(tmp_path, squares([0]))) == 3
+    assert "confirmed the labels of 2 images" in caplog.text
+
+
+def test_a_share_of_nothing_is_refused(tmp_path):
+    ca.save_dataset(squares([]), tmp_path)
+    with pytest.raises(ca.CtxaugError, match="has no images"):
+        load_generated(tmp_path, squares([0]))
+    with pytest.raises(ca.CtxaugError, match="needs a generated data set"):
+        ca.TrainDetectorSettings(generated_share=0.5)
