@@ -43,8 +43,10 @@ def main(path: str) -> None:
     pasted = Pasted(data, ca.CopyPaste.fit(data))
     loader = DataLoader(pasted, batch_size=4, shuffle=True, num_workers=2, collate_fn=list)
     for epoch in range(2):
-        added = [int(target["pasted"].sum()) for batch in loader for _, target in batch]
-        print(f"epoch {epoch} images {len(added)} pasted {sum(added)}")
+        added = [target["boxes"][target["pasted"]] for batch in loader for _, target in batch]
+        boxes = torch.cat(added)
+        area = (boxes[:, 2:] - boxes[:, :2]).prod(dim=1).sum()
+        print(f"epoch {epoch} images {len(added)} pasted {len(boxes)} area {area:.0f}")
 
 
 if __name__ == "__main__":

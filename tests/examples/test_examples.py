@@ -38,6 +38,6 @@ def test_a_pytorch_loader_pastes_anew_each_epoch_without_jax(tmp_path, tiny_back
     command = [sys.executable, "-X", "importtime", EXAMPLES / "torch_dataloader.py", data]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert numbers("images", done.stdout) == [10, 10]
-    first, second = numbers("pasted", done.stdout)
+    first, second = numbers("area", done.stdout)  # counts can be equal by chance
     assert 0 < first != second > 0
     assert not re.search(r"\| +jax$", done.stderr, re.MULTILINE)
