@@ -42,12 +42,15 @@ class RunLengths(Mask):
     def encode(cls, bitmap: Bitmap) -> "RunLengths":
         """Count runs from the window alone, without an array of the image's size."""
         height, width = bitmap.frame
-        columns, rows = np.nonzero(np.diff(bitmap.pixels.T, axis=1, prepend=False, append=False))
-        edges = (columns + bitmap.left) * height + rows + bitmap.top
-        # A run that ends at the foot of a column and one that starts the next are one run.
-        edges, times = np.unique(edges, return_counts=True)
-        edges = edges[(times == 1) & (edges < height * width)]
-        runs = cls(np.diff(edges, prepend=0, append=height * width).tolist(), bitmap.frame)
+        rows, columns = bitmap.pixels.shape
+        # A blank between columns ends each run, unless they are whole: then a run may go on.
+        stride = min(rows + 1, height)
+        line = np.zeros(columns * stride + 2, bool)
+        line[1:-1].reshape(columns, stride)[:, :rows] = bitmap.pixels.T
+        across, down = np.divmod(np.flatnonzero(line[1:] != line[:-1]), stride)
+        edges = (across + bitmap.left) * height + down + bitmap.top
+        edges = np.concatenate([[0], edges[edges < height * width], [height * width]])
+        runs = cls((edges[1:] - edges[:-1]).tolist(), bitmap.frame)
         return cls(runs.compressed()["counts"].decode(), bitmap.frame, bitmap.estimated)
 
     def compressed(self) -> Any:

@@ -9,7 +9,7 @@ import os
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -70,7 +70,7 @@ class Bank:
                     shape = item.pixels.shape[:2]
                     entries.append((file.tell(), *shape, item.label, item.cut, item.estimated))
                     pixels = item.pixels
-                    for height, width in _levels(*shape):
+                    for height, width in [shape, *_halves(*shape)]:
                         pixels = cv2.resize(pixels, (width, height))
                         digest.update(pixels.data)
                         file.write(pixels.data)
@@ -87,8 +87,8 @@ class Bank:
 
     def pixels(self, index: int, size: tuple[int, int]) -> Rgba:
         """A cut-out at its smallest stored size that covers `(height, width)`, or else whole."""
-        offset, height, width, *_ = self.entries[index].item()
-        for rows, columns in _levels(height, width)[1:]:
+        offset, height, width, *_ = self.entries.item(index)
+        for rows, columns in _halves(height, width):
             if rows < size[0] or columns < size[1]:
                 break
             offset, height, width = offset + height * width * 4, rows, columns
@@ -125,13 +125,11 @@ def _temporary_folder() -> tempfile.TemporaryDirectory[str]:
     return tempfile.TemporaryDirectory(prefix="ctxaug-")
 
 
-def _levels(height: int, width: int) -> list[tuple[int, int]]:
-    """The sizes that a cut-out is stored at. Bilinear shrinking aliases beyond a half."""
-    levels = [(height, width)]
+def _halves(height: int, width: int) -> Iterator[tuple[int, int]]:
+    """The smaller sizes that a cut-out is stored at. Bilinear shrinking aliases beyond a half."""
     while max(height, width) > _SMALLEST_LEVEL:
         height, width = (height + 1) // 2, (width + 1) // 2
-        levels.append((height, width))
-    return levels
+        yield height, width
 
 
 def _delete_unused(folder: Path) -> None:

@@ -1,6 +1,6 @@
 """The pixels of a paste: resizing a cut-out and blending it into an image."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -18,9 +18,10 @@ OPAQUE = 128
 #: How far a softened edge reaches beyond the cut-out, in pixels.
 MARGIN = 2
 
+_GAUSSIAN = cv2.getGaussianKernel(2 * MARGIN + 1, 2, cv2.CV_32F)
 
-@dataclass(frozen=True, eq=False)
-class Layer:
+
+class Layer(NamedTuple):
     """A cut-out at its final size and place, with its margin.
 
     Attributes:
@@ -42,8 +43,8 @@ def make_layer(cutout: Rgba, box: PixelBox, frame: tuple[int, int]) -> Layer:
     """Resize a cut-out to a box inside an image of the size `frame`."""
     left, top, right, bottom = box
     pixels = cv2.resize(cutout, (right - left, bottom - top))
-    margins = [min(room, MARGIN) for room in (top, frame[0] - bottom, left, frame[1] - right)]
-    above, below, before, after = margins
+    above, below = min(top, MARGIN), min(frame[0] - bottom, MARGIN)
+    before, after = min(left, MARGIN), min(frame[1] - right, MARGIN)
     colour, alpha = cv2.cvtColor(pixels, cv2.COLOR_RGBA2RGB), cv2.extractChannel(pixels, 3)
     return Layer(
         cv2.copyMakeBorder(colour, above, below, before, after, cv2.BORDER_REPLICATE),
@@ -79,7 +80,7 @@ def motion_blur(image: Image, reach: tuple[int, int]) -> Image:
 
 def _soften(alpha: Alpha, blend: Blend) -> Alpha:
     if blend == "gaussian":
-        soft = cv2.GaussianBlur(alpha, (5, 5), 2)
+        soft = cv2.sepFilter2D(alpha, -1, _GAUSSIAN, _GAUSSIAN)
     elif blend == "linear":
         soft = cv2.blur(alpha, (3, 3))
     else:

@@ -87,6 +87,10 @@ class CopyPaste:
         return paste if placements is None else paste.with_placements(placements)
 
     @property
+    def max_pastes(self) -> int:
+        return self.settings.max_pastes
+
+    @property
     def unlabelled(self) -> list[int]:
         """The labels of the user's own cut-outs that the data has no object of."""
         return self._random.unlabelled
@@ -141,7 +145,7 @@ class CopyPaste:
         return Plan(tuple(pastes), blend, motion, tuple(refusals)), stage
 
     def _add(self, stage: Stage, paste: Paste) -> Refusal | None:
-        *_, label, cut, estimated = self.bank.entries[paste.cutout].item()
+        *_, label, cut, estimated = self.bank.entries.item(paste.cutout)
         left, top, right, bottom = paste.box
         pixels = self.bank.pixels(paste.cutout, (bottom - top, right - left))
         layer = make_layer(pixels, paste.box, stage.size)

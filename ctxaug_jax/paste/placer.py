@@ -37,9 +37,9 @@ def position(
 ) -> PixelBox:
     """A box of `size` near a corner, inside the frame, with any cut side on the frame's edge."""
     lowest, rightmost = frame[0] - size[0], frame[1] - size[1]
-    x, y = min(max(round(left), 0), rightmost), min(max(round(top), 0), lowest)
-    if cut == Cut.BOTTOM:
-        y = lowest
-    elif cut != Cut.NONE:
-        x = 0 if cut == Cut.LEFT else rightmost
+    x = 0 if left < 0 else rightmost if left > rightmost else round(left)
+    y = 0 if top < 0 else lowest if top > lowest else round(top)
+    if cut:
+        x = 0 if cut == Cut.LEFT else rightmost if cut == Cut.RIGHT else x
+        y = lowest if cut == Cut.BOTTOM else y
     return x, y, x + size[1], y + size[0]

@@ -64,8 +64,8 @@ class RandomPlacer(Placer):
             which_class, which_cutout, which_size = rng.random(3).tolist()
             label = self._labels[bisect.bisect(self._cumulative, which_class)]
             members, shares = self._members[label], self._shares[label]
-            index = int(members[int(which_cutout * len(members))])
-            _, rows, columns, _, cut, _ = self._entries[index].item()
+            index = members.item(int(which_cutout * len(members)))
+            _, rows, columns, _, cut, _ = self._entries.item(index)
             smallest = max(low, math.sqrt(least / (rows * columns)))
             largest = min(high, math.sqrt(most / (rows * columns)), height / rows, width / columns)
             if smallest > largest:
@@ -74,9 +74,7 @@ class RandomPlacer(Placer):
             wanted = shares[int(which_size * ceiling * len(shares))] * height * width
             scale = min(max(math.sqrt(wanted / (rows * columns)), smallest), largest)
             size = (max(round(rows * scale), 1), max(round(columns * scale), 1))
-            corners = rng.random((self._PLACES, 2)) * (width - size[1], height - size[0])
-            boxes = (position(x, y, size, cut, stage.size) for x, y in corners.tolist())
-            crowding, box = _least_crowded(boxes, stage)
+            crowding, box = _least_crowded(rng.random((self._PLACES, 2)).tolist(), size, cut, stage)
             # A box that lies mostly on others is seldom accepted, and finding out is the slow part.
             if crowding < size[0] * size[1] / 2 or attempt >= self._attempts // 2:
                 yield Paste(index, box)
@@ -91,9 +89,12 @@ def _usable_shares(record: Record, settings: PasteSettings) -> Float[np.ndarray,
     return areas * ((areas >= least) & (areas <= most) & ~record.crowd) / math.prod(record.size)
 
 
-def _least_crowded(boxes: Iterator[PixelBox], stage: Stage) -> tuple[float, PixelBox]:
-    crowded = []
-    for box in boxes:
+def _least_crowded(
+    draws: list[list[float]], size: tuple[int, int], cut: int, stage: Stage
+) -> tuple[float, PixelBox]:
+    down, across, crowded = stage.size[0] - size[0], stage.size[1] - size[1], []
+    for x, y in draws:
+        box = position(x * across, y * down, size, cut, stage.size)
         crowded.append((stage.crowding(box), box))
         if not crowded[-1][0]:
             break

@@ -15,7 +15,7 @@ from ctxaug_jax.bitmaps import Bitmap, Mask
 from ctxaug_jax.boxes import area
 from ctxaug_jax.paste.blending import OPAQUE, Layer
 from ctxaug_jax.paste.plan import Refusal
-from ctxaug_jax.paste.windows import box_bitmap, pixels_within, without
+from ctxaug_jax.paste.windows import box_bitmap, count_shared, pixels_within, without
 from ctxaug_jax.sample import Image, Record, Sample
 
 # Without a true mask an object is somewhere in its box. A paste can't be drawn behind it, and
@@ -79,19 +79,18 @@ class Stage:
         nearer = [self._shape(index) for index in near if self.boxes[index][3] > bottom]
         # A nearer object that is known only by its box may still lose a little of it.
         farther = [i for i in near if self.boxes[i][3] <= bottom or not self._shape(i).exact]
-        if nearer:
-            behind, unsure = np.zeros_like(pixels), np.zeros_like(pixels)
-            for shape in nearer:
-                cover = behind if shape.exact else unsure
-                cover |= pixels_within(shape.visible, left, top, pixels.shape)
-            allowed = self._max_hidden * whole
-            if (
-                np.count_nonzero(pixels & behind) > allowed
-                or np.count_nonzero(pixels & unsure) > _BOX_HIDES * allowed
-            ):
+        allowed = self._max_hidden * whole
+        if boxes := [shape.visible for shape in nearer if not shape.exact]:
+            unsure = pixels_within(boxes, left, top, pixels.shape)
+            if np.count_nonzero(pixels & unsure) > _BOX_HIDES * allowed:
                 return Refusal.HIDDEN
-            layer = replace(layer, behind=behind)
-            mask = Bitmap.from_window(pixels & ~behind, left, top, self.size, estimated)
+        if outlines := [shape.visible for shape in nearer if shape.exact]:
+            behind = pixels_within(outlines, left, top, pixels.shape)
+            if (hidden := np.count_nonzero(pixels & behind)) > allowed:
+                return Refusal.HIDDEN
+            layer = layer._replace(behind=behind)
+            if hidden:
+                mask = Bitmap.from_window(pixels & ~behind, left, top, self.size, estimated)
         if not self._cover(farther, mask):
             return Refusal.HIDES
         self._shapes[len(self.boxes)] = _Shape(mask, whole, exact=True)
@@ -121,8 +120,10 @@ class Stage:
     def _overlaps(self, box: Sequence[int]) -> dict[int, int | float]:
         """The objects whose masks may reach into a box, and the area in question."""
         left, top, right, bottom = box
+        # Placing spends most of its time here, and `min` and `max` would double that.
         return {
-            index: (min(x1, right) - max(x0, left)) * (min(y1, bottom) - max(y0, top))
+            index: ((x1 if x1 < right else right) - (x0 if x0 > left else left))
+            * ((y1 if y1 < bottom else bottom) - (y0 if y0 > top else top))
             for index, (x0, y0, x1, y1) in enumerate(self._reaches)
             if x0 < right and left < x1 and y0 < bottom and top < y1
         }
@@ -142,8 +143,7 @@ class Stage:
         covered = []
         for index in indices:
             shape = self._shape(index)
-            under = pixels_within(shape.visible, cover.left, cover.top, cover.pixels.shape)
-            if lost := np.count_nonzero(under & cover.pixels):
+            if lost := count_shared(shape.visible, cover):
                 limit = self._max_hidden * (1 if shape.exact else _BOX_HIDDEN)
                 if shape.whole - shape.visible.area + lost > limit * shape.whole:
                     return False

@@ -127,7 +127,7 @@ def _is_entangled(
     others = np.zeros_like(own)
     for other in np.flatnonzero(near):
         shape = masks[other] or box_bitmap(boxes[other], mask.frame)
-        pixels = pixels_within(shape, left, top, own.shape)
+        pixels = pixels_within([shape], left, top, own.shape)
         if np.count_nonzero(pixels & own) > 0.3 * shape.area:
             return True
         others |= pixels

@@ -1,5 +1,7 @@
 """Comparing masks that are held as windows of their image."""
 
+from collections.abc import Iterable
+
 import cv2
 import numpy as np
 from jaxtyping import Bool, Float
@@ -7,23 +9,37 @@ from jaxtyping import Bool, Float
 from ctxaug_jax.bitmaps import Bitmap
 
 
-def pixels_within(
-    mask: Bitmap, left: int, top: int, shape: tuple[int, ...]
-) -> Bool[np.ndarray, "rows columns"]:
-    """The mask as seen through another window, which may reach outside the image."""
-    seen = np.zeros(shape, bool)
+def _common(window: np.ndarray, mask: Bitmap, left: int, top: int) -> tuple[np.ndarray, np.ndarray]:
+    """Views of a window at `(left, top)`, and of a mask's own, where the two overlap."""
     down, across = mask.top - top, mask.left - left
-    rows, columns = (
-        max(size - offset, 0) for size, offset in zip(shape, (down, across), strict=True)
-    )
-    part = mask.pixels[max(-down, 0) : rows, max(-across, 0) : columns]
-    seen[max(down, 0) :, max(across, 0) :][: part.shape[0], : part.shape[1]] = part
+    ours = window[down if down > 0 else 0 :, across if across > 0 else 0 :]
+    theirs = mask.pixels[-down if down < 0 else 0 :, -across if across < 0 else 0 :]
+    (rows, columns), (height, width) = ours.shape, theirs.shape
+    return ours[:height, :width], theirs[:rows, :columns]
+
+
+def pixels_within(
+    masks: Iterable[Bitmap], left: int, top: int, shape: tuple[int, ...]
+) -> Bool[np.ndarray, "rows columns"]:
+    """The union of masks as seen through another window, which may reach outside the image."""
+    seen = np.zeros(shape, bool)
+    for mask in masks:
+        ours, theirs = _common(seen, mask, left, top)
+        ours |= theirs
     return seen
+
+
+def count_shared(a: Bitmap, b: Bitmap) -> int:
+    """How many pixels two masks have in common."""
+    ours, theirs = _common(a.pixels, b, a.left, a.top)
+    return int(np.count_nonzero(ours & theirs))
 
 
 def without(mask: Bitmap, cover: Bitmap) -> Bitmap:
     """What stays visible of `mask` under `cover`."""
-    left = mask.pixels & ~pixels_within(cover, mask.left, mask.top, mask.pixels.shape)
+    left = mask.pixels.copy()
+    ours, theirs = _common(left, cover, mask.left, mask.top)
+    ours &= ~theirs
     return Bitmap.from_window(left, mask.left, mask.top, mask.frame, mask.estimated)
 
 
