@@ -16,6 +16,7 @@ import venv
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -39,11 +40,19 @@ QUIET = {
 
 @dataclass(frozen=True)
 class Row:
-    """A kind of work, and who does it: `module:function` in `contenders/`."""
+    """A kind of work, and who does it.
+
+    Attributes:
+        work: In words.
+        ours: `module:function` in `contenders/`.
+        peers: Likewise. A PyTorch one runs once in each mode that suits the machine.
+        any_type: Let PyTorch's bfloat16 count even where we compute in float32.
+    """
 
     work: str
     ours: str
     peers: tuple[str, ...]
+    any_type: bool = False
 
 
 ROWS = {
@@ -51,6 +60,7 @@ ROWS = {
         "Score 200 boxes in an image, default model against the paper's method",
         "context_ours:tiles",
         ("context_torch:crops",),
+        any_type=True,
     ),
     "paste": Row(
         "Paste two objects into a decoded image and update its labels",
@@ -134,16 +144,28 @@ def start(python: Path, name: str, inputs: Path) -> Iterator[Contender]:
         yield Contender(name, process)
 
 
+@cache
+def torch_modes(peer_python: Path) -> list[str]:
+    question = "from contenders.torch_tools import modes_here; print(*modes_here())"
+    return subprocess.check_output([peer_python, "-c", question], cwd=SCRIPTS, text=True).split()
+
+
 def measure(name: str, peer_python: Path, inputs: Path, turns: int) -> dict[str, Any]:
     row = ROWS[name]
-    sides = [(Path(sys.executable), row.ours), *((peer_python, peer) for peer in row.peers)]
+    modes = torch_modes(peer_python) if "_torch:" in row.peers[0] else []
+    names = [f"{peer}:{mode}" for peer in row.peers for mode in modes] or row.peers
+    sides = [(Path(sys.executable), row.ours), *((peer_python, peer) for peer in names)]
     with ExitStack() as stack:
         contenders = [stack.enter_context(start(*side, inputs)) for side in sides]
         for _ in range(turns):
             for contender in contenders:
                 contender.take_turn()
     ours, *peers = (contender.summary() for contender in contenders)
-    ratio = min(peer["median_ms"] for peer in peers) / ours["median_ms"]
+    for peer in peers:
+        peer["ratio"] = peer["median_ms"] / ours["median_ms"]
+        beside = "float32" in modes and peer["contender"].endswith(":bfloat16")
+        peer["counts"] = row.any_type or not beside
+    ratio = min(peer["ratio"] for peer in peers if peer["counts"])
     return {"name": name, "work": row.work, "ratio": ratio, "ours": ours, "peers": peers}
 
 
@@ -151,10 +173,13 @@ def show(result: dict[str, Any]) -> None:
     print(f"{result['name']}: {result['ratio']:.2f}x the fastest peer. {result['work']}.")
     for side in (result["ours"], *result["peers"]):
         low, high = side["range_ms"]
+        ratio = f"{side['ratio']:.2f}x" if "ratio" in side else ""
+        aside = "" if side.get("counts", True) else " Not counted: we compute in float32."
         print(
-            f"  {side['contender']:<32}{side['median_ms']:>10.2f} ms ({low:.2f} to {high:.2f}), "
+            f"  {side['contender']:<36}{ratio:>8}{side['median_ms']:>10.2f} ms "
+            f"({low:.2f} to {high:.2f}), "
             f"warm-up {side['warm_up_seconds']:.1f} s, peak {side['peak_mb']:.0f} MB. "
-            f"{side['note']}",
+            f"{side['note']}{aside}",
             flush=True,
         )
 

@@ -3,75 +3,69 @@
 Cutting and masking the crops is left out, in PyTorch's favour.
 """
 
-import copy
-import time
+import timeit
 from collections.abc import Callable
 from functools import partial
-from itertools import product
 from pathlib import Path
 
 import torch
-import torchvision
-from torch.fx.experimental.optimization import fuse
+from torch import Tensor, nn
+from torch.nn import functional
 
-from .torch_tools import DEVICE, PLACE, autocast, prepare
+from .resnet_torch import ResNet
+from .torch_tools import DEVICE, PLACE, prepare
 
-BOXES, SIZE = 200, 300
+BOXES, SIZE, CLASSES = 200, 300, 20
 
 
-def crops(inputs: Path) -> tuple[str, Callable[[], int]]:
-    """Channels-last with batch norm folded in, at whichever type and batch size is fastest here."""
-    prepare()
-    network = fuse(torchvision.models.resnet50(num_classes=21).eval())
+class CropNetwork(nn.Module):
+    """Maps crops to the logits of each class and of the background."""
 
-    def passes(dtype: torch.dtype, batch: int) -> Callable[[int], int]:
-        layout = {"dtype": dtype, **PLACE}
-        model = copy.deepcopy(network).to(**layout)
-        x = torch.randn(batch, 3, SIZE, SIZE).to(**layout)
+    def __init__(self, classes: int, backbone: ResNet) -> None:
+        super().__init__()
+        self.backbone = backbone
+        self.head = nn.Linear(32 * backbone.stem.conv.out_channels, classes + 1)
 
-        @torch.inference_mode()
-        def run(count: int) -> int:
-            for _ in range(count // batch):
-                model(x).softmax(1).cpu()
-            return 1
+    def forward(self, crops: Tensor) -> Tensor:
+        return self.head(self.backbone(crops)[-1].mean((2, 3)))
 
-        return run
 
-    rates = {}
+def crops(inputs: Path, mode_name: str) -> tuple[str, Callable[[], int]]:
+    """With batch norm folded in, at whichever batch size is fastest here."""
+    mode, network = prepare(mode_name), CropNetwork(CLASSES, ResNet())
+    network.backbone.freeze()
+    score = mode.compile(network.to(dtype=mode.dtype, **PLACE))
     batches = (50, 200) if DEVICE == "cuda" else (1, 2, 4, 8)
-    for dtype, batch in product((torch.float32, torch.bfloat16), batches):
-        run, seconds = passes(dtype, batch), []
-        for _ in range(3):
-            started = time.perf_counter()
-            run(batches[-1])
-            seconds.append(time.perf_counter() - started)
-            if rates and batches[-1] / min(seconds) < max(rates.values()) / 10:
-                break
-        rates[dtype, batch] = batches[-1] / min(seconds)
-    best = max(rates, key=rates.__getitem__)
-    bfloat16 = max(rate for (dtype, _), rate in rates.items() if dtype == torch.bfloat16)
-    note = (
-        f"PyTorch {torch.__version__} on {DEVICE}, {best[0]}, batches of {best[1]}: "
-        f"{rates[best]:.1f} passes a second in trials, and {bfloat16:.1f} in bfloat16."
+    x = (255 * torch.rand(batches[-1], 3, SIZE, SIZE)).to(dtype=mode.dtype, **PLACE)
+
+    @torch.inference_mode()
+    def run(batch: int, count: int) -> int:
+        for _ in mode.repeat(count // batch):
+            score(x[:batch]).softmax(1).cpu()
+        return 1
+
+    best = min(
+        batches, key=lambda n: min(timeit.repeat(partial(run, n, len(x)), number=1, repeat=3))
     )
-    return note, partial(passes(*best), BOXES)
+    return f"{mode} Batches of {best}.", partial(run, best, BOXES)
 
 
-def step(inputs: Path) -> tuple[str, Callable[[], int]]:
-    note, network = prepare(), torchvision.models.resnet50(num_classes=21).to(**PLACE)
+def step(inputs: Path, mode_name: str) -> tuple[str, Callable[[], int]]:
+    mode, network = prepare(mode_name), CropNetwork(CLASSES, ResNet()).to(**PLACE)
     optimizer = torch.optim.Adam(network.parameters(), 1e-4, weight_decay=5e-5, fused=True)
     batch, steps = (4, 1) if DEVICE == "cpu" else (32, 20)
-    x = torch.randn(batch, 3, SIZE, SIZE).to(**PLACE)
+    x = (255 * torch.rand(batch, 3, SIZE, SIZE)).to(**PLACE)
     labels = torch.zeros(batch, dtype=torch.long, device=DEVICE)
+    measure = mode.compile(lambda x, labels: functional.cross_entropy(network(x), labels))
 
     def turn() -> int:
-        for _ in range(steps):
-            with autocast():
-                loss = torch.nn.functional.cross_entropy(network(x), labels)
+        for _ in mode.repeat(steps):
+            with mode.autocast():
+                loss = measure(x, labels)
             loss.backward()
             optimizer.step()
             optimizer.zero_grad()
         loss.item()
         return steps
 
-    return note, turn
+    return str(mode), turn

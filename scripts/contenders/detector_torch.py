@@ -1,4 +1,4 @@
-"""The detector of `configs/detector_cpu.yaml` in PyTorch: network, loss, optimisers and NMS."""
+"""Training the PyTorch detector, and detecting with it."""
 
 import json
 from collections.abc import Callable, Sequence
@@ -6,190 +6,110 @@ from pathlib import Path
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
+from .pyramid_torch import SIZE, Detector, decode, detection_loss
 from .resnet_torch import ResNet
-from .torch_tools import DEVICE, PLACE, autocast, prepare
+from .torch_tools import DEVICE, PLACE, Mode, prepare
 
-SIZE, SLOTS, STEPS = 192, 8, 3
-SCALES, ASPECTS = (0.1, 0.2, 0.4, 0.7), (1.0, 2.0, 0.5)
-PER_CELL = len(ASPECTS) + 1
-
-
-class Layer(nn.Module):
-    """A convolution and a layer norm over its channels."""
-
-    def __init__(self, inputs: int, width: int, size: int = 3, stride: int = 1) -> None:
-        super().__init__()
-        self.conv = nn.Conv2d(inputs, width, size, stride, size // 2, bias=False)
-        self.norm = nn.LayerNorm(width, eps=1e-6)
-
-    def forward(self, x: Tensor) -> Tensor:
-        return self.norm(self.conv(x).permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
+SLOTS, STEPS = 8, 3
+RATE, DECAY, MOMENTUM = 4e-3, 0.05, 0.9
 
 
-class Head(nn.Module):
-    """Gives each anchor's offsets, class logits and background logit."""
-
-    def __init__(self, classes: int, width: int) -> None:
-        super().__init__()
-        self.classes, self.hidden = classes, Layer(width, width)
-        self.output = nn.Conv2d(width, classes + 5 * PER_CELL, 3, padding=1)
-
-    def forward(self, x: Tensor) -> Tensor:
-        y = self.output(self.hidden(x).relu()).permute(0, 2, 3, 1).float()
-        where = y[..., self.classes :].unflatten(-1, (PER_CELL, 5))
-        logits = y[..., None, : self.classes] + where[..., 4:] - 4
-        return functional.pad(torch.cat([where[..., :4], logits], dim=-1), (0, 1)).flatten(1, 3)
-
-
-class Pyramid(nn.Module):
-    """The top-down path over stages 2 to 4 and one coarser map."""
-
-    def __init__(self, classes: int, channels: Sequence[int], width: int) -> None:
-        super().__init__()
-        self.side = nn.ModuleList(Layer(inputs, width, 1) for inputs in channels)
-        self.down3 = Layer(width, width, stride=2)
-        self.up = nn.ModuleList(Layer(width, width) for _ in channels)
-        self.head = Head(classes, width)
-
-    def forward(self, stages: Sequence[Tensor]) -> Tensor:
-        maps = [layer(stage) for layer, stage in zip(self.side, stages, strict=True)]
-        maps.append(self.down3(maps[-1].relu()))
-        for level in reversed(range(len(self.up))):
-            above = functional.interpolate(maps[level + 1], maps[level].shape[2:], mode="bilinear")
-            maps[level] = self.up[level]((maps[level] + above).relu())
-        return torch.cat([self.head(one.relu()) for one in maps], dim=1)
-
-
-class Detector(nn.Module):
-    """Maps images to offsets and logits. Its anchors are centres and sizes."""
-
-    def __init__(self, classes: int, backbone: ResNet, width: int = 128, size: int = SIZE) -> None:
-        super().__init__()
-        stem = backbone.stem.conv.out_channels
-        self.backbone, self.neck = (
-            backbone,
-            Pyramid(classes, [8 * stem, 16 * stem, 32 * stem], width),
-        )
-        anchors = []
-        for level, (scale, larger) in enumerate(zip(SCALES, (*SCALES[1:], 1), strict=True)):
-            shapes = [(scale * aspect**0.5, scale / aspect**0.5) for aspect in ASPECTS]
-            shapes.append(((scale * larger) ** 0.5,) * 2)
-            cells = -(-size // (8 << level))
-            middles = [(cell + 0.5) / cells for cell in range(cells)]
-            anchors += [(x, y, *shape) for y in middles for x in middles for shape in shapes]
-        self.register_buffer("anchors", torch.tensor(anchors), persistent=False)
-
-    def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        outputs = self.neck(self.backbone(images)[1:])
-        return outputs[..., :4], outputs[..., 4:]
-
-
-def decode(offsets: Tensor, anchors: Tensor) -> Tensor:
-    centres = anchors[:, :2] + 0.1 * offsets[..., :2] * anchors[:, 2:]
-    halves = anchors[:, 2:] * (0.2 * offsets[..., 2:]).clamp(max=5).exp() / 2
-    return torch.cat([centres - halves, centres + halves], dim=-1)
-
-
-def iou(a: Tensor, b: Tensor) -> Tensor:
-    shared = (a[..., 2:].minimum(b[..., 2:]) - a[..., :2].maximum(b[..., :2])).relu().prod(-1)
-    areas = [(boxes[..., 2:] - boxes[..., :2]).prod(-1) for boxes in (a, b)]
-    return shared / (areas[0] + areas[1] - shared).clamp(min=1e-12)
-
-
-def detection_loss(
-    offsets: Tensor, logits: Tensor, anchors: Tensor, boxes: Tensor, labels: Tensor, valid: Tensor
-) -> Tensor:
-    """SSD's loss with soft targets, for images that have no crowds."""
-    with torch.no_grad():
-        plain = decode(torch.zeros_like(anchors), anchors)
-        overlap = iou(boxes[:, :, None], plain) * valid[..., None]
-        best, places = overlap.max(dim=2, keepdim=True)
-        claim, objects = overlap.scatter_add(2, places, (best > 0).float()).max(dim=1)
-        positive = claim >= 0.4
-        count = positive.sum().clamp(min=1)
-        matched = boxes.take_along_dim(objects[..., None], dim=1).where(positive[..., None], plain)
-        shift = ((matched[..., :2] + matched[..., 2:]) / 2 - anchors[:, :2]) / anchors[:, 2:]
-        growth = ((matched[..., 2:] - matched[..., :2]) / anchors[:, 2:]).log()
-        score = positive * (iou(decode(offsets, anchors), matched) / 0.8).clamp(0.2, 1)
-    error = functional.huber_loss(
-        offsets, torch.cat([10 * shift, 5 * growth], -1), reduction="none"
-    )
-    odds = logits.log_softmax(dim=-1)
-    named = odds.gather(2, labels.long().gather(1, objects)[..., None])[..., 0]
-    surprise = -score * named - (1 - score) * odds[..., -1]
-    negatives = surprise.masked_fill(positive, 0).flatten()
-    hardest = negatives.topk(min(3 * int(count), len(negatives)), sorted=False).values
-    return (((surprise + error.sum(-1)) * positive).sum() + hardest.sum()) / count
+def orthogonalise(x: Tensor) -> Tensor:
+    x = x / (x.norm() + 1e-8)
+    for _ in range(5):
+        gram = x @ x.T
+        x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
+    return x
 
 
 class Muon(torch.optim.Optimizer):
-    """Muon for convolutions. PyTorch's takes only matrices, in bfloat16, which a CPU emulates."""
+    """Muon for convolutions. PyTorch's takes only matrices, in bfloat16, which a CPU may lack."""
 
-    def __init__(self, params: Sequence[Tensor], lr: float, weight_decay: float) -> None:
-        super().__init__(params, {"lr": lr, "weight_decay": weight_decay})
+    def __init__(self, params: Sequence[Tensor], mode: Mode) -> None:
+        super().__init__(params, {"lr": RATE})
+        self._orthogonalise = mode.compile(orthogonalise)
 
     @torch.no_grad()
     def step(self) -> None:
         [group] = self.param_groups
         for kernel in group["params"]:
             momentum = self.state[kernel].setdefault("momentum", torch.zeros_like(kernel))
-            x = kernel.grad.lerp(momentum.lerp_(kernel.grad, 0.1), 0.9).flatten(1)
-            x = x / (x.norm() + 1e-8)
-            for _ in range(5):
-                gram = x @ x.T
-                x = torch.addmm(
-                    x, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445
-                )
-            kernel.mul_(1 - group["lr"] * group["weight_decay"])
+            ahead = kernel.grad.lerp(momentum.lerp_(kernel.grad, 1 - MOMENTUM), MOMENTUM)
+            x = self._orthogonalise(ahead.flatten(1))
+            kernel.mul_(1 - group["lr"] * DECAY)
             kernel.sub_(x.view(kernel.shape), alpha=0.2 * max(x.shape) ** 0.5 * group["lr"])
 
 
-def _set_up(inputs: Path, batch: int) -> tuple[Detector, Tensor]:
+def make_step(network: Detector, mode: Mode) -> Callable[[Tensor, Sequence[Tensor], float], Tensor]:
+    """Build `step(images, targets, rate) -> loss`, which trains the neck."""
+    named = dict(network.neck.named_parameters())
+    inner = [named.pop(name) for name in list(named) if name.endswith("conv.weight")]
+    groups = [
+        {"params": [one for one in named.values() if one.ndim > 1], "weight_decay": DECAY},
+        {"params": [one for one in named.values() if one.ndim == 1], "weight_decay": 0},
+    ]
+    optimizers = Muon(inner, mode), torch.optim.AdamW(groups, RATE, fused=True)
+
+    @mode.compile
+    def measure(images: Tensor, targets: Sequence[Tensor]) -> Tensor:
+        with mode.autocast():
+            outputs = network(images)
+        return detection_loss(*outputs, network.anchors, targets)
+
+    def step(images: Tensor, targets: Sequence[Tensor], rate: float) -> Tensor:
+        loss = measure(images, targets)
+        loss.backward()
+        nn.utils.clip_grad_norm_(network.neck.parameters(), 10, foreach=True)
+        for optimizer in optimizers:
+            for group in optimizer.param_groups:
+                group["lr"] = rate
+            optimizer.step()
+            optimizer.zero_grad()
+        return loss.detach()
+
+    return step
+
+
+def _set_up(inputs: Path, batch: int, mode: Mode) -> tuple[Detector, Tensor]:
     classes = len(json.loads((inputs / "annotations.json").read_bytes())["categories"])
     network = Detector(classes, ResNet())
     network.backbone.freeze()
+    network.backbone.to(mode.dtype)
     images = torch.randint(256, (batch, 3, SIZE, SIZE), dtype=torch.uint8)
     return network.to(**PLACE), images.to(**PLACE)
 
 
-def step(inputs: Path) -> tuple[str, Callable[[], int]]:
-    note, (network, images) = prepare(), _set_up(inputs, 16)
-    named = dict(network.neck.named_parameters())
-    inner = [named.pop(name) for name in list(named) if name.endswith("conv.weight")]
-    optimizers = Muon(inner, 4e-3, 0.05), torch.optim.AdamW(named.values(), 4e-3, fused=True)
+def step(inputs: Path, mode_name: str) -> tuple[str, Callable[[], int]]:
+    mode = prepare(mode_name)
+    network, images = _set_up(inputs, 16, mode)
+    train = make_step(network, mode)
     corners = 0.6 * torch.rand(len(images), SLOTS, 2, device=DEVICE)
     labels = torch.zeros(len(images), SLOTS, dtype=torch.long, device=DEVICE)
     valid = (torch.arange(SLOTS, device=DEVICE) < 3).expand_as(labels)
-    targets = torch.cat([corners, corners + 0.3], dim=-1), labels, valid
+    targets = torch.cat([corners, corners + 0.3], dim=-1), labels, valid, torch.zeros_like(valid)
 
     def turn() -> int:
-        for _ in range(STEPS):
-            with autocast():
-                outputs = network(images)
-            loss = detection_loss(*outputs, network.anchors, *targets)
-            loss.backward()
-            nn.utils.clip_grad_norm_(network.neck.parameters(), 10, foreach=True)
-            for optimizer in optimizers:
-                optimizer.step()
-                optimizer.zero_grad()
+        for _ in mode.repeat(STEPS):
+            loss = train(images, targets, RATE)
         loss.item()
         return STEPS
 
-    return note, turn
+    return str(mode), turn
 
 
-def detect(inputs: Path) -> tuple[str, Callable[[], int]]:
+def detect(inputs: Path, mode_name: str) -> tuple[str, Callable[[], int]]:
     from torchvision.ops import batched_nms
 
-    note, (network, images) = prepare(), _set_up(inputs, 8)
+    mode = prepare(mode_name)
+    network, images = _set_up(inputs, 8, mode)
+    predict = mode.compile(network)
 
     @torch.inference_mode()
     def turn() -> int:
-        for _ in range(STEPS):
-            with autocast():
-                offsets, logits = network(images)
+        for _ in mode.repeat(STEPS):
+            with mode.autocast():
+                offsets, logits = predict(images)
             classes = logits.shape[-1] - 1
             pools = logits.softmax(dim=-1)[..., :-1].flatten(1).topk(2000)
             for boxes, scores, pairs in zip(decode(offsets, network.anchors), *pools, strict=True):
@@ -198,4 +118,4 @@ def detect(inputs: Path) -> tuple[str, Callable[[], int]]:
                 boxes[batched_nms(boxes, scores, pairs % classes, 0.45)[:200]].cpu()
         return STEPS * len(images)
 
-    return note, turn
+    return str(mode), turn

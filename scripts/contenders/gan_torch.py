@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
-from .torch_tools import DEVICE, PLACE, autocast, prepare
+from .torch_tools import DEVICE, PLACE, prepare
 
 BATCH, SIZE, SLOTS, STEPS = 16, 64, 8, 10
 WIDTHS = (32, 64, 128, 128)
@@ -143,8 +143,8 @@ def critic_loss(critic: Critic, real: Tensor, fake: Tensor, layout: Layout, mix:
     return 10 * penalty - on_real.mean() + on_fake.mean() + 1e-3 * on_real.square().mean()
 
 
-def step(inputs: Path) -> tuple[str, Callable[[], int]]:
-    note = prepare()
+def step(inputs: Path, mode_name: str) -> tuple[str, Callable[[], int]]:
+    mode = prepare(mode_name)
     classes = len(json.loads((inputs / "annotations.json").read_bytes())["categories"])
     generator, critic = Generator(classes).to(**PLACE), Critic(classes).to(**PLACE)
     average = AveragedModel(generator, multi_avg_fn=get_ema_multi_avg_fn(0.995))
@@ -157,6 +157,9 @@ def step(inputs: Path) -> tuple[str, Callable[[], int]]:
     labels = torch.randint(classes, (BATCH, SLOTS), device=DEVICE)
     layout = torch.cat([corners, corners + 0.3], dim=-1), labels, labels >= 0
     shapes = (SCENE_NOISE,), (SLOTS, OBJECT_NOISE), (1, SIZE, SIZE)
+    # The critic's own update stays eager: PyTorch can't compile the gradient of a gradient.
+    draw = mode.compile(generator)
+    fool = mode.compile(lambda fake: -critic(fake, critic.read(layout)).mean())
 
     def update(optimizer: torch.optim.Optimizer, loss: Tensor) -> None:
         loss.backward()
@@ -164,18 +167,19 @@ def step(inputs: Path) -> tuple[str, Callable[[], int]]:
         optimizer.zero_grad()
 
     def turn() -> int:
-        for _ in range(STEPS):
+        for _ in mode.repeat(STEPS):
             noise = [torch.randn(BATCH, *shape, device=DEVICE) for shape in shapes]
             mix = torch.rand(BATCH, 1, 1, 1, device=DEVICE)
-            with autocast():
-                fake = generator(*noise, layout)
+            with mode.autocast():
+                fake = draw(*noise, layout)
                 loss = critic_loss(critic.requires_grad_(), real, fake.detach(), layout, mix)
             update(optimizers[1], loss)
-            with autocast():
-                loss = -critic.requires_grad_(False)(fake, critic.read(layout)).mean()
+            critic.requires_grad_(False)
+            with mode.autocast():
+                loss = fool(fake)
             update(optimizers[0], loss)
             average.update_parameters(generator)
         loss.item()
         return STEPS
 
-    return note, turn
+    return str(mode), turn

@@ -1,7 +1,8 @@
-"""What the PyTorch baselines share: where they run, and weights to and from Flax's layout."""
+"""What the PyTorch baselines share: how they run, and weights to and from Flax's layout."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -13,16 +14,53 @@ PLACE = {"device": DEVICE, "memory_format": torch.channels_last}
 _STATISTICS = {"running_mean": "mean", "running_var": "var"}
 
 
-def prepare() -> str:
-    """Set PyTorch up for speed, and say how it runs."""
+@dataclass(frozen=True)
+class Mode:
+    """One way to run a baseline."""
+
+    dtype: torch.dtype
+    compiled: bool = False
+
+    def __str__(self) -> str:
+        way = "compiled" if self.compiled else "eager"
+        return f"PyTorch {torch.__version__} on {DEVICE}, {way}, {self.dtype}, channels-last."
+
+    def autocast(self) -> torch.autocast:
+        return torch.autocast(DEVICE, torch.bfloat16, enabled=self.dtype == torch.bfloat16)
+
+    def compile(self, function: Callable) -> Callable:
+        """With CUDA graphs, which these small networks gain most from."""
+        return torch.compile(function, mode="reduce-overhead") if self.compiled else function
+
+    def repeat(self, count: int) -> Iterator[int]:
+        """Count steps, and tell the CUDA graphs that each may overwrite the last one's outputs."""
+        for step in range(count):
+            if self.compiled:
+                torch.compiler.cudagraph_mark_step_begin()
+            yield step
+
+
+MODES = {
+    "float32": Mode(torch.float32),
+    "bfloat16": Mode(torch.bfloat16),
+    "compiled": Mode(torch.bfloat16, compiled=True),
+}
+
+
+def modes_here() -> list[str]:
+    """The modes worth timing. A CPU that has to emulate bfloat16 is ten times slower in it."""
+    if DEVICE == "cuda":
+        return ["bfloat16", "compiled"]
+    return ["float32", "bfloat16"] if torch.ops.mkldnn._is_mkldnn_bf16_supported() else ["float32"]
+
+
+def prepare(mode: str) -> Mode:
+    """Set PyTorch up for speed."""
     torch.backends.cudnn.benchmark = True
     torch.set_flush_denormal(True)
-    kind = "bfloat16 autocast" if DEVICE == "cuda" else "float32"
-    return f"PyTorch {torch.__version__} on {DEVICE}, eager, {kind}, channels-last."
-
-
-def autocast() -> torch.autocast:
-    return torch.autocast(DEVICE, torch.bfloat16, enabled=DEVICE == "cuda")
+    if DEVICE == "cuda":
+        torch.set_float32_matmul_precision("high")
+    return MODES[mode]
 
 
 def _views(network: nn.Module) -> dict[str, torch.Tensor]:

@@ -10,8 +10,9 @@ from pathlib import Path
 
 def main(name: str, inputs: str) -> None:
     answers, sys.stdout = sys.stdout, sys.stderr
-    module, function = name.split(":")
-    note, turn = getattr(importlib.import_module(f"contenders.{module}"), function)(Path(inputs))
+    module, function, *mode = name.split(":")
+    set_up = getattr(importlib.import_module(f"contenders.{module}"), function)
+    note, turn = set_up(Path(inputs), *mode)
 
     def timed() -> tuple[float, int]:
         started = time.perf_counter()

@@ -9,7 +9,7 @@ from ctxaug_jax.networks.resnet import Architecture
 from tests.gan.tiny import layout_of
 from tests.scripts.bridge import channels_first, share_weights, tensor
 
-baseline = pytest.importorskip("scripts.contenders.detector_torch")
+baseline = pytest.importorskip("scripts.contenders.pyramid_torch")
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
 
@@ -22,7 +22,9 @@ def test_outputs_and_losses_agree():
     layout = layout_of(
         [[0.1, 0.2, 0.63, 0.5, 2], [0.52, 0.41, 0.58, 0.5, 1]], [], [[0, 0, 1, 0.9, 0]]
     )
-    batch = ca.DetectionBatch(images, *layout, np.zeros_like(layout.valid))
+    ignored = np.zeros_like(layout.valid)
+    layout.boxes[1, 0], ignored[1, 0] = [0.1, 0, 1, 0.8], True
+    batch = ca.DetectionBatch(images, *layout, ignored)
     variables = share_weights(jax.eval_shape(ours.init, jax.random.key(0), images), theirs, 0.2)
     theirs.backbone.freeze()
 
@@ -34,5 +36,5 @@ def test_outputs_and_losses_agree():
     (predictions, loss), (offsets, logits) = run(variables, batch), theirs(channels_first(images))
     np.testing.assert_allclose(predictions.offsets, offsets.detach(), atol=1e-3)
     np.testing.assert_allclose(predictions.logits, logits.detach(), atol=1e-3)
-    expected = baseline.detection_loss(offsets, logits, theirs.anchors, *map(tensor, layout))
+    expected = baseline.detection_loss(offsets, logits, theirs.anchors, [*map(tensor, batch[1:])])
     assert float(loss) == pytest.approx(expected.item(), rel=1e-4)
