@@ -3,7 +3,7 @@
 import logging
 import math
 import time
-from collections.abc import Callable, Generator, Iterable, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -70,8 +70,16 @@ class _Meter:
         self._run, self._every = run, every
         self._waiting: tuple[int, Metrics] | None = None
         self._window: list[dict[str, float]] = []
-        self._opened = time.monotonic()
+        self._opened, self._starved = time.monotonic(), 0.0
         self.loss = math.nan
+
+    def fetch(self, stream: Iterator[Batch]) -> Batch:
+        """The next batch. The whole wait counts if the devices ran out of work during it."""
+        started, batch = time.monotonic(), next(stream)
+        last: Any = self._waiting and self._waiting[1]["loss"]
+        if last is None or last.is_ready():
+            self._starved += time.monotonic() - started
+        return batch
 
     def add(self, step: int, metrics: Metrics) -> None:
         self.settle()
@@ -87,10 +95,12 @@ class _Meter:
         self._window.append(row)
         if flush or step % self._every == 0:
             means = {name: float(np.mean([seen[name] for seen in self._window])) for name in row}
-            pace = (time.monotonic() - self._opened) / len(self._window)
+            seconds = time.monotonic() - self._opened
+            means["seconds_per_step"] = round(seconds / len(self._window), 4)
+            means["data_wait"] = round(self._starved / max(seconds, 1e-9), 4)
             if self._run:
-                self._run.log({"step": step, **means, "seconds_per_step": round(pace, 4)})
-            self._window, self._opened = [], time.monotonic()
+                self._run.log({"step": step, **means})
+            self._window, self._opened, self._starved = [], time.monotonic(), 0.0
 
 
 def _require_finite(finite: bool, step: int, run: Run | None) -> None:
@@ -180,7 +190,7 @@ def train(
         while not is_over():
             compiled = phases[max(start for start in phases if start <= done)]
             # Dispatch doesn't wait, so the next batch reaches the devices while this one runs.
-            state, metrics = compiled(state, next(stream), key)
+            state, metrics = compiled(state, meter.fetch(stream), key)
             done += 1
             meter.add(done, metrics)
             if done in phases or done in watchers:

@@ -1,5 +1,6 @@
 import json
 import logging
+import time
 
 import jax
 import jax.numpy as jnp
@@ -100,3 +101,15 @@ def test_early_stopping_returns_the_best_state_also_across_a_resume(tmp_path):
 def test_a_batch_that_the_devices_cannot_share_is_explained():
     with pytest.raises(CtxaugError, match="batch of 3 can't be split among 2 devices"):
         fit(batches_of(size=3), 1)
+
+
+def test_the_wait_for_a_slow_loader_is_logged(tmp_path):
+    def slow(start):
+        for batch in batches_of()(start):
+            time.sleep(0.2)
+            yield batch
+
+    fit(slow, 2, tmp_path, log_every=2)
+    [row] = logged(tmp_path)
+    assert row["data_wait"] * 2 * row["seconds_per_step"] > 0.19
+    assert row["data_wait"] <= 1
