@@ -14,6 +14,7 @@ from .detector.model import find_objects as find_objects
 from .detector.model import load_detector as load_detector
 from .detector.network import DetectorNetwork as DetectorNetwork
 from .detector.nms import non_maximum_suppression as non_maximum_suppression
+from .detector.settings import DetectorSettings as DetectorSettings
 from .detector.settings import LossSettings as LossSettings
 from .detector.settings import NetworkSettings as NetworkSettings
 from .detector.training import init_detector as init_detector
@@ -22,6 +23,10 @@ from .detector.training import make_detector_step as make_detector_step
 from .errors import CtxaugError as CtxaugError
 from .evaluation.detections import Detections as Detections
 from .evaluation.metrics import evaluate as evaluate
+from .experiments.run import run_experiment as run_experiment
+from .experiments.settings import Arm as Arm
+from .experiments.settings import Experiment as Experiment
+from .experiments.settings import load_experiment as load_experiment
 from .gan.model import Gan as Gan
 from .gan.model import load_gan as load_gan
 from .gan.position import ciou_loss as ciou_loss

@@ -11,6 +11,7 @@ from pathlib import Path
 import filelock
 
 from ctxaug_jax.errors import CtxaugError
+from ctxaug_jax.parallel import thread_map
 
 #: Lists an output folder's files with their hashes, which tells if a later run may replace it.
 MANIFEST = ".ctxaug-output.json"
@@ -19,13 +20,19 @@ _MANIFEST_VERSION = 1
 _LITTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
 
 
-def check_output(out: str | Path, inputs: Iterable[str | Path] = ()) -> None:
-    """Refuse an output folder unless it is new, empty, or an earlier output that is unedited."""
+def check_apart(out: str | Path, inputs: Iterable[str | Path]) -> None:
+    """Refuse an output that is inside an input, or holds one."""
     target = Path(out).resolve()
     for given in inputs:
         source = Path(given).resolve()
         if target.is_relative_to(source) or source.is_relative_to(target):
             raise CtxaugError(f"The output {out} overlaps the input {given}. Choose another.")
+
+
+def check_output(out: str | Path, inputs: Iterable[str | Path] = ()) -> None:
+    """Refuse an output folder unless it is new, empty, or an earlier output that is unedited."""
+    check_apart(out, inputs)
+    target = Path(out).resolve()
     if not target.exists():
         return
     if not target.is_dir():
@@ -61,7 +68,8 @@ def staged_folder(out: str | Path, inputs: Iterable[str | Path] = ()) -> Iterato
         _remove(new, old)  # what a killed run left
         new.mkdir()
         yield new
-        files = {name: _digest(new / name) for name in _list_files(new)}
+        names = _list_files(new)
+        files = dict(zip(names, thread_map(_digest, (new / name for name in names)), strict=True))
         manifest = {"format_version": _MANIFEST_VERSION, "files": files}
         (new / MANIFEST).write_text(json.dumps(manifest, indent=0), encoding="utf-8")
         check_output(out)  # the user may have put something there during a long run

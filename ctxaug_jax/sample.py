@@ -1,16 +1,18 @@
 """A labelled image: `Record` while its pixels are still encoded, `Sample` once they are decoded."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field, fields
-from typing import Any
+from dataclasses import dataclass, field, fields, replace
+from itertools import compress
+from typing import Any, TypeVar
 
 import numpy as np
-from jaxtyping import UInt8
+from jaxtyping import Bool, UInt8
 
 from ctxaug_jax.bitmaps import Mask
 from ctxaug_jax.errors import CtxaugError
 
 Image = UInt8[np.ndarray, "height width 3"]
+A = TypeVar("A", bound="Annotation")
 
 FLAGS = ("difficult", "crowd", "truncated", "pasted")
 
@@ -73,6 +75,11 @@ class Annotation:
             if len(value) != count:
                 raise CtxaugError(f"{self.id}: {count} labels, but {len(value)} in `{name}`.")
             object.__setattr__(self, name, value)
+
+    def select(self: A, kept: Bool[np.ndarray, " n"]) -> A:
+        """The same image with only some of its objects."""
+        columns = {name: getattr(self, name)[kept] for name in ("boxes", "labels", *FLAGS)}
+        return replace(self, masks=tuple(compress(self.masks, kept)), **columns)
 
     def annotation_fields(self) -> dict[str, Any]:
         """Keyword arguments that give a `Record` or a `Sample` these labels."""

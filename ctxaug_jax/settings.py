@@ -57,11 +57,15 @@ def to_plain(values: Any) -> dict[str, Any]:
 
 def load_settings(cls: type[T], path: str | Path) -> T:
     """Read a YAML recipe. What it leaves out keeps its default."""
-    path = Path(path)
+    return from_plain(cls, read_yaml(Path(path)), Path(path))
+
+
+def read_yaml(path: Path) -> Any:
+    """The contents of a recipe. An empty one has no settings."""
     try:
         values = yaml.safe_load(path.read_bytes())
     except OSError as error:
         raise CtxaugError(f"Can't read the recipe {path}: {error.strerror}.") from error
     except yaml.YAMLError as error:
         raise CtxaugError(f"{path} is not valid YAML: {error}") from error
-    return from_plain(cls, {} if values is None else values, path)
+    return {} if values is None else values

@@ -2,7 +2,8 @@ import os
 import tempfile
 
 # Set before JAX, TFDS or the hub client is imported, and inherited by child processes.
-os.environ["JAX_PLATFORMS"] = "cpu"
+if not os.environ.get("CTXAUG_TEST_ANY_DEVICE"):
+    os.environ["JAX_PLATFORMS"] = "cpu"
 os.environ["JAX_NUM_CPU_DEVICES"] = "2"
 os.environ["JAX_NUMPY_RANK_PROMOTION"] = "raise"
 os.environ["HF_HUB_OFFLINE"] = "1"

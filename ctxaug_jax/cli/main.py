@@ -26,6 +26,8 @@ COMMANDS = {
     "evaluate": "Score detections against a data set's labels.",
     "train-gan": "Train a generator of labelled images.",
     "generate": "Write a data set of generated images.",
+    "compare": "Find out whether pasting helps on your data.",
+    "experiment": "Train and score a grid of detectors.",
 }
 
 

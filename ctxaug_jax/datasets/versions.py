@@ -1,8 +1,9 @@
-"""Finding the training images that are a held-out photo in another version, from their names."""
+"""Finding the images that are one photo in several versions, from their bytes and their names."""
 
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -10,12 +11,33 @@ from jaxtyping import Float
 
 from ctxaug_jax.datasets.images import StoredImage
 from ctxaug_jax.datasets.orientation import turn_pixels
+from ctxaug_jax.datasets.splits import find_copies
 from ctxaug_jax.datasets.tree import stem_of
 from ctxaug_jax.sample import Record
 
 _AUGMENTED = re.compile(r"(_aug\d+)+$")
 _ROBOFLOW = re.compile(r"(.+?)\.rf\.\w+")
 _THUMBNAIL, _ALIKE = (16, 16), 0.9
+
+
+def versions_among(ours: Sequence[Record], theirs: Sequence[Record]) -> set[str]:
+    """The ids of our images that are one of theirs, in any version. Ids may repeat between them."""
+    numbered = [replace(one, id=str(number)) for number, one in enumerate([*theirs, *ours])]
+    originals = {int(copy): int(first) for copy, first in find_copies(numbered).items()}
+    places = enumerate(ours, len(theirs))
+    found = {one.id for place, one in places if originals.get(place, place) < len(theirs)}
+    found.update(roboflow_versions(ours, theirs))
+    return found | set(augmented_versions(ours, theirs, found))
+
+
+def families(records: Sequence[Record]) -> list[list[Record]]:
+    """The records in groups that may each be one photo, and so belong on one side of a split."""
+    copies, groups = find_copies(records), defaultdict(list)
+    stems = {record.id: stem_of(record.file.name) for record in records}
+    for record in records:
+        stem = _AUGMENTED.sub("", stems[copies.get(record.id, record.id)])
+        groups[match[1] if (match := _ROBOFLOW.match(stem)) else stem].append(record)
+    return list(groups.values())
 
 
 def roboflow_versions(training: Sequence[Record], held_out: Sequence[Record]) -> Iterator[str]:

@@ -1,9 +1,10 @@
 """Average precision by the rules of the Pascal VOC development kit."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int
 
 from ctxaug_jax.boxes import area, intersection, iou
 from ctxaug_jax.evaluation.detections import ClassScore, Detections
@@ -47,24 +48,62 @@ def voc_scores(
     eleven_point: bool,
 ) -> dict[int, ClassScore]:
     """Score each label of `objects`, which counts what there is to find."""
-    true, false = map(np.concatenate, zip(*map(judge, truths, detections), strict=True))
-    labels = np.concatenate([found.labels for found in detections])
-    ranked = np.argsort(-np.concatenate([found.scores for found in detections]), kind="stable")
-    ranked = ranked[(true | false)[ranked]]
+    true, labels, _ = _ranked(truths, detections)
     scores = {}
     for label, count in objects.items():
-        hits = true[ranked[labels[ranked] == label]].cumsum()
+        hits = true[labels == label].cumsum()
         recall, precision = hits / count, hits / np.arange(1, len(hits) + 1)
-        ap = _average_precision(recall, precision, eleven_point)
+        ap = float(_average_precision(recall, precision, eleven_point))
         scores[label] = ClassScore(ap, count, recall, precision)
     return scores
 
 
+def weighted_ap(
+    truths: Sequence[Annotation],
+    detections: Sequence[Detections],
+    labels: Sequence[int],
+    weights: Int[np.ndarray, "rows images"],
+    eleven_point: bool,
+) -> Float[np.ndarray, "rows labels"]:
+    """Each label's AP if each image were there as often as a row says. NaN if it has no object."""
+    from scipy.sparse import coo_array  # It is slow to import, and plain scoring does without it.
+
+    true, found, images = _ranked(truths, detections)
+    counted = [truth.labels[~truth.difficult & ~truth.crowd] for truth in truths]
+    columns = []
+    for label in labels:
+        own_true, own_images = true[found == label], images[found == label]
+        # Precision peaks only at true detections, so those between two of them go in one group.
+        groups, peaks = own_true.cumsum() - own_true, int(own_true.sum())
+        table = coo_array((np.ones(len(groups)), (groups, own_images)), (peaks + 1, len(truths)))
+        seen = (table @ weights.T).T.cumsum(axis=1)[:, :peaks]
+        hits = weights[:, own_images[own_true]].cumsum(axis=1)
+        objects = weights @ np.array([np.count_nonzero(own == label) for own in counted])
+        recall, precision = hits / np.maximum(objects, 1)[:, None], hits / np.maximum(seen, 1)
+        ap = _average_precision(recall, precision, eleven_point)
+        columns.append(np.where(objects > 0, ap, np.nan))
+    return np.column_stack(columns)
+
+
+def _ranked(
+    truths: Sequence[Annotation], detections: Sequence[Detections]
+) -> tuple[Bool[np.ndarray, " n"], Int[np.ndarray, " n"], Int[np.ndarray, " n"]]:
+    """Whether each detection that counts is true, its label and its image, best first."""
+    true, false = map(np.concatenate, zip(*map(judge, truths, detections), strict=True))
+    labels = np.concatenate([found.labels for found in detections])
+    images = np.repeat(np.arange(len(detections)), [len(found.labels) for found in detections])
+    ranked = np.argsort(-np.concatenate([found.scores for found in detections]), kind="stable")
+    ranked = ranked[(true | false)[ranked]]
+    return true[ranked], labels[ranked], images[ranked]
+
+
 def _average_precision(
-    recall: Float[np.ndarray, " n"], precision: Float[np.ndarray, " n"], eleven_point: bool
-) -> float:
-    best_from_here = np.maximum.accumulate(precision[::-1])[::-1]
+    recall: Float[np.ndarray, "*rows n"],
+    precision: Float[np.ndarray, "*rows n"],
+    eleven_point: bool,
+) -> Any:
     if eleven_point:
-        reached = np.searchsorted(recall, np.arange(11) / 10)
-        return float(np.append(best_from_here, 0)[reached].mean())
-    return float(np.diff(recall, prepend=0) @ best_from_here)
+        levels = [(precision * (recall >= level / 10)).max(-1, initial=0) for level in range(11)]
+        return np.mean(levels, axis=0)
+    best_from_here = np.maximum.accumulate(precision[..., ::-1], axis=-1)[..., ::-1]
+    return (np.diff(recall, prepend=0) * best_from_here).sum(axis=-1)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 from jaxtyping import Bool, Float32, Int32, UInt8
@@ -12,8 +12,22 @@ from ctxaug_jax.boxes import area, extent
 from ctxaug_jax.datasets.dataset import Dataset
 from ctxaug_jax.loaders.batches import Draw
 from ctxaug_jax.loaders.classical import MIN_VISIBLE, ClassicalSettings, choose_view, render_view
-from ctxaug_jax.paste.copy_paste import CopyPaste
 from ctxaug_jax.sample import Sample
+
+
+@runtime_checkable
+class Augmenter(Protocol):
+    """What changes a sample before the classical augmentations, as `CopyPaste` does."""
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """The names that the labels of its results index."""
+
+    @property
+    def max_pastes(self) -> int:
+        """The most objects that it adds."""
+
+    def __call__(self, sample: Sample, rng: np.random.Generator) -> Sample: ...
 
 
 class DetectionBatch(NamedTuple):
@@ -55,7 +69,7 @@ class DetectionExamples:
     data: Dataset
     size: int
     classical: ClassicalSettings = field(default_factory=ClassicalSettings)
-    paste: CopyPaste | None = None
+    paste: Augmenter | None = None
     paste_schedule: Sequence[float] = (0.5,)
     steps: int = 1
     generated: Dataset | None = None
@@ -65,7 +79,7 @@ class DetectionExamples:
     def slots(self) -> int:
         """Room for the most crowded image and all that may be pasted on it."""
         most = max(len(record.labels) for record in self.data.records)
-        most += self.paste.settings.max_pastes if self.paste else 0
+        most += self.paste.max_pastes if self.paste else 0
         others = self.generated.records if self.generated else ()
         return max([1, most, *(len(record.labels) for record in others)])
 
@@ -85,7 +99,7 @@ class DetectionExamples:
         columns = boxes, sample.labels, valid, shown & ~valid
         return DetectionBatch(image, *(self._padded(column) for column in columns))
 
-    def _pick(self, draw: Draw) -> tuple[Sample, CopyPaste | None]:
+    def _pick(self, draw: Draw) -> tuple[Sample, Augmenter | None]:
         if self.generated and (rng := draw.rng("generated")).random() < self.generated_share:
             return self.generated[rng.integers(len(self.generated))], None
         return self.data[draw.index], self.paste

@@ -1,4 +1,4 @@
-"""Precision-recall curves, and the curves of a training run."""
+"""Plots: precision against recall, the curves of a training run, and differences in mAP."""
 
 import io
 import math
@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 
 from ctxaug_jax.errors import CtxaugError
 from ctxaug_jax.evaluation.detections import Evaluation
+from ctxaug_jax.evaluation.intervals import Difference
 from ctxaug_jax.output import write_atomically
 
 _FORMATS = ("png", "svg", "pdf")
@@ -49,6 +50,19 @@ def save_training_curves(
             panel.plot(steps, values, linewidth=1, label=name.replace("_", " "))
         if len(names) > 1:
             panel.legend()
+    _save(figure, path, "png")
+
+
+def save_differences(rows: Mapping[str, Difference], path: Path) -> None:
+    """Draw each named difference with its interval, as a PNG."""
+    figure = Figure(figsize=(8, 1.2 + 0.4 * len(rows)), layout="constrained")
+    panel = figure.add_subplot(xlabel="Difference in mAP, with its 95% interval")
+    panel.axvline(0, color="0.6", linewidth=1)
+    for place, difference in enumerate(rows.values()):
+        reach = difference.interval and 100 * (difference.interval[1] - difference.mean)
+        panel.errorbar(100 * difference.mean, place, xerr=reach, fmt="o", color="C0", capsize=4)
+    panel.set_yticks(range(len(rows)), list(rows), parse_math=False)
+    panel.set_ylim(len(rows) - 0.5, -0.5)
     _save(figure, path, "png")
 
 

@@ -86,8 +86,7 @@ def open_run(folder: str | Path, identity: Mapping[str, Any]) -> Iterator[Run]:
             JSON values. A folder that was started with another identity is refused.
     """
     folder = Path(folder)
-    identity = json.loads(json.dumps(identity))
-    _check_folder(folder, identity)
+    check_run_folder(folder, identity)
     folder.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
         if jax.process_index() == 0:
@@ -99,7 +98,8 @@ def open_run(folder: str | Path, identity: Mapping[str, Any]) -> Iterator[Run]:
         yield Run(folder)
 
 
-def _check_folder(folder: Path, identity: Mapping[str, Any]) -> None:
+def check_run_folder(folder: Path, identity: Mapping[str, Any]) -> None:
+    """Refuse a folder that holds anything but the run with this identity."""
     if folder.is_file():
         raise CtxaugError(f"{folder} is a file; training needs a folder.")
     names = {path.name for path in folder.glob("[!.]*")}
@@ -111,7 +111,7 @@ def _check_folder(folder: Path, identity: Mapping[str, Any]) -> None:
         before = flatten_dict(dict(json.loads((folder / _IDENTITY).read_bytes())), sep=".")
     except (ValueError, TypeError) as error:
         raise CtxaugError(f"{folder / _IDENTITY} is damaged: {error}") from error
-    now = flatten_dict(identity, sep=".")
+    now = flatten_dict(json.loads(json.dumps(identity)), sep=".")
     changes = [
         f"{name} was {before.get(name)!r} and is now {now.get(name)!r}"
         for name in before | now

@@ -17,7 +17,7 @@ from ctxaug_jax.detector.training import init_detector, make_detector_step
 from ctxaug_jax.errors import CtxaugError
 from ctxaug_jax.evaluation.generated import UNCONFIRMED
 from ctxaug_jax.loaders.batches import host_batches
-from ctxaug_jax.loaders.detection import DetectionExamples
+from ctxaug_jax.loaders.detection import Augmenter, DetectionExamples
 from ctxaug_jax.settings import Share, settings, to_plain
 from ctxaug_jax.training.loop import train
 from ctxaug_jax.training.mesh import check_batch_size
@@ -45,16 +45,27 @@ class TrainDetectorSettings(PastingSettings, DetectorSettings):
 
 
 def train_detector(
-    data: Dataset, out: str | Path, options: TrainDetectorSettings = TrainDetectorSettings()
+    data: Dataset,
+    out: str | Path,
+    options: TrainDetectorSettings = TrainDetectorSettings(),
+    paste: Augmenter | None = None,
 ) -> Detector:
-    """Train on the data's training split and save the detector, or resume the run in `out`."""
+    """Train on the data's training split and save the detector, or resume the run in `out`.
+
+    Args:
+        data: Labelled images.
+        out: A new or empty folder, or that of the run to resume.
+        options: How to train.
+        paste: Takes the place of the pasting that `options` describe. A resumed run must be given
+            the same one, which is not checked.
+    """
     data = data.training_split()
     if not options.cutouts and all(record.crowd.all() for record in data.records):
         raise CtxaugError("The training images have no labelled objects to learn from.")
     check_batch_size(options.batch_size, jax.device_count())
     generated = load_generated(options.generated, data) if options.generated else None
     with open_run(out, _identity(data, generated, options)) as run:
-        paste = make_copy_paste(data, options, options.seed)
+        paste = paste or make_copy_paste(data, options, options.seed)
         classes = paste.classes if paste else data.classes
         network, state = init_detector(len(classes), options)
         examples = DetectionExamples(

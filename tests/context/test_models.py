@@ -21,6 +21,7 @@ def model(request):
     return request.getfixturevalue(request.param)
 
 
+@pytest.mark.device
 @settings(max_examples=25)
 @given(height=st.integers(12, 700), width=st.integers(12, 700), seed=st.integers(0, 99))
 def test_no_pixel_inside_a_box_changes_its_score(model, height, width, seed):
@@ -52,6 +53,7 @@ def test_scores_are_probabilities_whatever_else_is_asked(model, scenes):
     assert np.isfinite(model.score(image[:1, :2], [[0, 0, 0, 0], [-5, -5, 9, 9]])).all()
 
 
+@pytest.mark.device
 def test_a_stored_model_gives_the_same_scores(model, scenes, tmp_path):
     model.save(tmp_path)
     loaded = ca.load_context_model(tmp_path)

@@ -51,6 +51,7 @@ def plain_loss(predictions, batch, options):
     return (sum(positives) + sum(mined)) / len(positives)
 
 
+@pytest.mark.device
 @pytest.mark.parametrize("options", [SSD, LossSettings()], ids=["ssd", "soft"])
 @settings(max_examples=20)
 @given(seed=st.integers(0, 2**32))

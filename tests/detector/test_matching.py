@@ -1,5 +1,6 @@
 import jax
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -9,6 +10,7 @@ from tests.detector import oracles
 jitted = jax.jit(match_anchors)
 
 
+@pytest.mark.device
 @given(st.integers(0, 2**32))
 def test_matching_agrees_with_a_plain_loop(seed):
     rng = np.random.default_rng(seed)

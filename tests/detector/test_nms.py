@@ -2,6 +2,7 @@ from functools import partial
 
 import jax
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -22,6 +23,7 @@ def plain(boxes, scores):
     return sorted(kept, reverse=True)[:20]
 
 
+@pytest.mark.device
 @settings(max_examples=40)
 @given(st.integers(0, 2**32))
 def test_suppression_agrees_with_a_plain_loop(seed):

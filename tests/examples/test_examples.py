@@ -16,6 +16,7 @@ def numbers(word, text):
     return [float(value) for value in re.findall(rf"{word} ([\d.]+)", text)]
 
 
+@pytest.mark.device
 def test_the_jit_script_learns_to_find_objects(tmp_path, tiny_backbone, capsys):
     network = {"size": 96, "width": 24, "scales": [0.1, 0.2, 0.4]}
     whole = {"zoom_out": 1, "min_crop": 1, "colour": 0}

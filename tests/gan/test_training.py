@@ -45,6 +45,7 @@ def test_the_detectors_labels_are_matched_by_name(steered):
     assert steered[1].detector.labels.tolist() == [3, 2, 1]
 
 
+@pytest.mark.device
 def test_the_detector_alone_teaches_every_layer_and_never_changes(steered, detector):
     step, state = steered
     # A critic whose weights are all zero stays so, and gives the generator no gradient.
@@ -57,6 +58,7 @@ def test_the_detector_alone_teaches_every_layer_and_never_changes(steered, detec
     assert all(metrics[name] > 0 for name in ("box_loss", "confidence_loss", "class_loss"))
 
 
+@pytest.mark.device
 def test_the_critic_learns_to_tell_real_from_generated(steered):
     step, state = steered
     white, distances = BATCH._replace(images=np.full_like(BATCH.images, 255)), []

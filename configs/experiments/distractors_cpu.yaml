@@ -1,0 +1,26 @@
+# Section 3.1 of the context paper: random placement, with and without unlabelled distractors.
+# Those come from a COCO data set with masks, in the folder COCO.
+#
+#   ctxaug experiment configs/experiments/distractors_cpu.yaml --out OUT --data VOC2007
+#
+# At a size for a CPU, with this project's context model and its way of pasting.
+split: Segmentation/train
+test_split: test
+detector: ../detector_cpu.yaml
+seeds: [0, 1, 2]
+arms:
+  base:
+    placement: none
+  random:
+    placement: random
+    paste: &paste
+      blends: [none, gaussian, linear, poisson]
+  with distractors:
+    placement: random
+    paste: *paste
+    distractors:
+      data: COCO
+      paste:
+        blends: [none, gaussian, linear, poisson]
+        classes: [backpack, banana, bear, book, bowl, cake, clock, cup, elephant, fire hydrant,
+          giraffe, kite, laptop, pizza, stop sign, suitcase, teddy bear, umbrella, vase, zebra]

@@ -1,0 +1,47 @@
+"""`ctxaug compare`."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from ctxaug_jax.cli.experiment import show
+from ctxaug_jax.detector.settings import DetectorSettings
+from ctxaug_jax.experiments.run import run_experiment
+from ctxaug_jax.experiments.settings import Experiment, load_recipe
+
+
+def run(
+    data: str,
+    /,
+    *,
+    out: Path,
+    split: str | None = None,
+    test_split: str | None = None,
+    config: Path | None = None,
+    seeds: tuple[int, ...] = (0, 1, 2),
+    steps: int | None = None,
+) -> None:
+    """Find out if pasting helps on your data: no pasting, random placement and the default.
+
+    A detector is trained for each of the three and each seed. The same command goes on where it
+    stopped.
+
+    Args:
+        data: A folder, an annotation file, or tfds:NAME.
+        out: A new or empty folder, or that of the comparison to go on with.
+        split: The split to learn from. The default is the one named for training.
+        test_split: The default is the validation split, or the test split, or else a quarter of
+            the images.
+        config: A recipe for the detector, as for `train-detector`.
+        seeds: The seeds to run. An interval needs two or more.
+        steps: The length of each detector's training.
+    """
+    detector = load_recipe(config) if config else DetectorSettings()
+    experiment = Experiment(
+        data=data,
+        split=split,
+        test_split=test_split,
+        detector=detector if steps is None else replace(detector, steps=steps),
+        baselines=("none", "random"),
+        seeds=seeds,
+    )
+    show(run_experiment(experiment, out), out)

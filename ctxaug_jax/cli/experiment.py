@@ -1,0 +1,59 @@
+"""`ctxaug experiment`."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+from ctxaug_jax.detector.settings import DetectorSettings
+from ctxaug_jax.errors import printable
+from ctxaug_jax.experiments.report import TABLES, verdicts
+from ctxaug_jax.experiments.results import Results
+from ctxaug_jax.experiments.run import run_experiment
+from ctxaug_jax.experiments.settings import Experiment, load_experiment
+
+T = TypeVar("T", Experiment, DetectorSettings)
+
+
+def run(
+    grid: Path,
+    /,
+    *,
+    out: Path,
+    data: str | None = None,
+    split: str | None = None,
+    test_data: str | None = None,
+    test_split: str | None = None,
+    seeds: tuple[int, ...] | None = None,
+    steps: int | None = None,
+    backbone: str | None = None,
+    part: tuple[int, int] = (1, 1),
+) -> None:
+    """Train and score a grid of detectors. The same command goes on where it stopped.
+
+    Args:
+        grid: A YAML file of arms, seeds, classes and fractions. The flags override it.
+        out: A new or empty folder, or that of the experiment to go on with.
+        data: The training images: a folder, an annotation file, or tfds:NAME.
+        split: The split to learn from.
+        test_data: The images to score on, if they are another data set.
+        test_split: The split to score on.
+        seeds: The seeds to run.
+        steps: The length of each detector's training.
+        backbone: Each detector's ImageNet ResNet.
+        part: `2 3` runs the second third of the grid, for one of three machines.
+    """
+    flags = {"data": data, "split": split, "test_data": test_data, "test_split": test_split}
+    experiment = _with(load_experiment(grid), **flags, seeds=seeds)
+    detector = _with(experiment.detector, steps=steps, backbone=backbone)
+    show(run_experiment(replace(experiment, detector=detector), out, *part), out)
+
+
+def _with(settings: T, **flags: Any) -> T:
+    given = {name: value for name, value in flags.items() if value is not None}
+    return replace(settings, **given)
+
+
+def show(results: Results, out: Path) -> None:
+    for sentence in verdicts(results):
+        print(printable(sentence))
+    print(f"{results.finished_runs} of {results.planned_runs} runs are finished: {out / TABLES}")

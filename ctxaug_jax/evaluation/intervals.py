@@ -1,0 +1,46 @@
+"""How far a difference in mAP between paired runs could be from the true one."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from jaxtyping import Float, Int
+from scipy.special import stdtrit
+
+_RESAMPLES, _LEVEL = 500, 0.95
+
+
+@dataclass(frozen=True)
+class Difference:
+    """A mean difference over some seeds. With one, the noise is unknown: there is no interval."""
+
+    mean: float
+    interval: tuple[float, float] | None
+    seeds: int
+
+
+def resamples(images: int) -> Int[np.ndarray, "resamples images"]:
+    """How often each image counts: once in the first row, then as drawn with replacement."""
+    drawn = np.random.default_rng(0).multinomial(images, np.full(images, 1 / images), _RESAMPLES)
+    return np.vstack([np.ones(images, int), drawn])
+
+
+def paired_difference(gains: Float[np.ndarray, "seeds resamples classes"]) -> Difference:
+    """The mean gain, and its 95% interval for other seeds and other test images.
+
+    The variance between seeds and that between resamples are added, and Student's t gets Welch's
+    degrees of freedom: a few seeds are too few to resample. What varies with both is counted twice,
+    which errs on the wide side.
+
+    Args:
+        gains: One arm's AP less another's, on each row of `resamples`. NaN for an absent class.
+    """
+    seeds, present = len(gains), ~np.isnan(gains[0]).all(axis=1)
+    maps = np.nanmean(gains[:, present], axis=2)
+    mean = float(maps[:, 0].mean())
+    if seeds == 1:
+        return Difference(mean, None, seeds)
+    of_seeds, of_images = maps[:, 0].var(ddof=1) / seeds, maps[:, 1:].mean(0).var()
+    variance = of_seeds + of_images
+    freedom = (seeds - 1) * (variance / of_seeds) ** 2 if of_seeds else np.inf
+    reach = float(stdtrit(freedom, (1 + _LEVEL) / 2) * np.sqrt(variance))
+    return Difference(mean, (mean - reach, mean + reach), seeds)

@@ -1,0 +1,62 @@
+"""Running an experiment's grid, or one machine's part of it, into a folder."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+from ctxaug_jax.errors import CtxaugError
+from ctxaug_jax.experiments.data import Images, load_images_of, scored_classes
+from ctxaug_jax.experiments.report import write_report
+from ctxaug_jax.experiments.results import Results, Tally
+from ctxaug_jax.experiments.settings import Experiment
+from ctxaug_jax.experiments.trial import Trial, plan_trials, run_trial
+from ctxaug_jax.output import check_apart
+from ctxaug_jax.training.run import check_run_folder, describe_data, open_run
+
+logger = logging.getLogger(__name__)
+
+
+def run_experiment(
+    experiment: Experiment, out: str | Path, part: int = 1, parts: int = 1
+) -> Results:
+    """Do the runs that are not finished yet, and report on all that are.
+
+    Args:
+        experiment: The grid. Arms, seeds, classes and fractions may be added between calls.
+        out: A new or empty folder, or that of the experiment to go on with.
+        part: Which of the parts of the grid to run, from 1.
+        parts: How many machines share the grid.
+    """
+    if not 1 <= part <= parts:
+        raise CtxaugError(f"There is no part {part} of {parts}. Parts count from 1.")
+    out, images = Path(out), load_images_of(experiment)
+    classes = scored_classes(images, experiment.classes)
+    trials = plan_trials(experiment, classes)
+    _check_folder(out, images, trials)
+    data = {"training": describe_data(images.training), "test": describe_data(images.test)}
+    identities = {trial: trial.identity(experiment) | data for trial in trials}
+    for trial, identity in identities.items():
+        check_run_folder(trial.folder(out), identity)
+
+    tally = Tally(experiment, images, classes, trials, out)
+    for trial in trials[part - 1 :: parts]:
+        if trial.is_finished(out):
+            continue
+        logger.info("Run %d of %d: %s.", trials.index(trial) + 1, len(trials), trial)
+        with open_run(trial.folder(out), identities[trial]):
+            try:
+                run_trial(trial, experiment, images, out)
+            except CtxaugError as error:
+                raise CtxaugError(f"In the run {trial}: {error}") from error
+        write_report(tally.results(), out)
+    write_report(results := tally.results(), out)
+    return results
+
+
+def _check_folder(out: Path, images: Images, trials: Sequence[Trial]) -> None:
+    check_apart(out, [*images.training.inputs, *images.test.inputs])
+    others = [path for path in out.glob("[!.]*") if path.name != "runs"]
+    if out.is_file() or (others and not any(out.glob("runs/*/*/*/seed*/run.json"))):
+        raise CtxaugError(f"{out} holds other files. Choose a new or empty folder.")
+    if len({str(trial.folder(out)).casefold() for trial in trials}) < len(trials):
+        raise CtxaugError("Two arms, classes or fractions are too alike to have a folder each.")

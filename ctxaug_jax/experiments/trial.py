@@ -1,0 +1,118 @@
+"""One run of an experiment's grid: training, detecting on the test images, and its folder."""
+
+import shutil
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+
+from ctxaug_jax.datasets.dataset import Dataset
+from ctxaug_jax.datasets.writer import safe_name
+from ctxaug_jax.detector.settings import DetectorSettings
+from ctxaug_jax.errors import CtxaugError
+from ctxaug_jax.evaluation.detections import Detections
+from ctxaug_jax.experiments.data import Images, only_class, take_fraction
+from ctxaug_jax.experiments.settings import Experiment, Generated
+from ctxaug_jax.experiments.treatment import Treatment
+from ctxaug_jax.output import write_atomically
+from ctxaug_jax.progress import track
+from ctxaug_jax.settings import to_plain
+from ctxaug_jax.training.run import describe_files
+from ctxaug_jax.workflows.generate import generate
+from ctxaug_jax.workflows.train_detector import TrainDetectorSettings, train_detector
+from ctxaug_jax.workflows.train_gan import train_gan
+
+_DETECTIONS, _FORMAT_VERSION = "detections.safetensors", 1
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A cell of the grid. `only` is the one class that its detector learns, if there is one."""
+
+    fraction: float
+    seed: int
+    only: str | None
+    arm: str
+
+    def __str__(self) -> str:
+        share = None if self.fraction == 1 else f"{self.fraction:.0%} of the images"
+        return ", ".join(filter(None, [self.arm, self.only, share, f"seed {self.seed}"]))
+
+    def folder(self, out: Path) -> Path:
+        task = "all" if self.only is None else f"only-{safe_name(self.only)}"
+        return out / "runs" / f"{self.fraction:g}" / task / safe_name(self.arm) / f"seed{self.seed}"
+
+    def is_finished(self, out: Path) -> bool:
+        return (self.folder(out) / _DETECTIONS).exists()
+
+    def identity(self, experiment: Experiment) -> dict[str, Any]:
+        """All that decides the result, beside the data. The other arms and seeds do not."""
+        arm, detector = experiment.arms[self.arm], to_plain(experiment.detector)
+        del detector["workers"], detector["checkpoint_seconds"], detector["seed"]
+        cutouts = {"cutouts": describe_files(arm.cutouts)} if arm.cutouts else {}
+        return {"trial": vars(self), "detector": detector, "arm": to_plain(arm) | cutouts}
+
+
+def plan_trials(experiment: Experiment, classes: Sequence[str]) -> list[Trial]:
+    """The grid, in an order that completes comparisons early."""
+    tasks = classes if experiment.classes else [None]
+    cells = product(experiment.fractions, experiment.seeds, tasks, experiment.arms)
+    return [Trial(*cell) for cell in cells]
+
+
+def run_trial(trial: Trial, experiment: Experiment, images: Images, out: Path) -> None:
+    """Train and detect, or go on where that stopped."""
+    arm, folder = experiment.arms[trial.arm], trial.folder(out)
+    data = take_fraction(images.training, trial.fraction, trial.seed, trial.only)
+    task = only_class(data, trial.only)
+    options = _unpasted(experiment.detector, trial.seed)
+    options = replace(options, paste_schedule=arm.paste_schedule or options.paste_schedule)
+    if arm.generated:
+        made = _generate(arm.generated, task, trial.seed, folder)
+        options = replace(options, generated=made, generated_share=arm.generated.share)
+    treatment = Treatment.fit(arm, data, trial.only, trial.seed)
+    detector = train_detector(task, folder / "detector", options, treatment)
+    found = detector.detect_all(images.test.records, classes=images.test.classes)
+    _save_detections(folder, list(track(found, "Detecting", len(images.test))))
+    for checkpoints in folder.glob("*/checkpoints"):
+        shutil.rmtree(checkpoints)
+
+
+def _unpasted(recipe: DetectorSettings, seed: int) -> TrainDetectorSettings:
+    return replace(TrainDetectorSettings(**to_plain(recipe)), seed=seed, placement="none")
+
+
+def _generate(options: Generated, data: Dataset, seed: int, folder: Path) -> Path:
+    if not (made := folder / "generated").exists():
+        critic = train_detector(data, folder / "critic", _unpasted(options.critic, seed))
+        gan = train_gan(data, folder / "gan", replace(options.gan, seed=seed), critic)
+        generate(gan, made, options.count, replace(options.generate, seed=seed), format="coco")
+    return made
+
+
+def _save_detections(folder: Path, detections: Sequence[Detections]) -> None:
+    tensors = {
+        name: np.concatenate([getattr(found, name) for found in detections])
+        for name in ("boxes", "scores", "labels")
+    }
+    tensors["ends"] = np.cumsum([len(found.scores) for found in detections])
+    tensors["format_version"] = np.array([_FORMAT_VERSION])
+    write_atomically(folder / _DETECTIONS, safetensors.numpy.save(tensors))
+
+
+def load_detections(trial: Trial, out: Path) -> Iterator[Detections]:
+    """What a finished run found in each test image, with the test data's labels."""
+    path = trial.folder(out) / _DETECTIONS
+    try:
+        tensors = safetensors.numpy.load_file(path)
+        if tensors["format_version"][0] > _FORMAT_VERSION:
+            raise CtxaugError(f"{path} has a newer format. Upgrade ctxaug-jax to use it.")
+        cuts = tensors["ends"][:-1]
+        columns = [np.split(tensors[name], cuts) for name in ("boxes", "scores", "labels")]
+    except (safetensors.SafetensorError, KeyError) as error:
+        raise CtxaugError(f"{path} is damaged. Delete its folder to repeat that run.") from error
+    return map(Detections, *columns)

@@ -1,0 +1,61 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+import ctxaug_jax as ca
+from ctxaug_jax.evaluation.intervals import paired_difference, resamples
+from ctxaug_jax.evaluation.voc import weighted_ap
+from ctxaug_jax.sample import Annotation
+
+
+def random_image(rng):
+    count = rng.integers(4)
+    corners = rng.uniform(0, 60, (count, 2))
+    truth = Annotation(
+        id="image",
+        boxes=np.hstack([corners, corners + 30]),
+        labels=rng.integers(3, size=count),
+        difficult=rng.random(count) < 0.2,
+    )
+    boxes = np.vstack([truth.boxes, truth.boxes, [[0, 0, 9, 9]]])
+    labels = np.concatenate([truth.labels, truth.labels, rng.integers(3, size=1)])
+    return truth, ca.Detections(
+        boxes + rng.normal(0, 4, (len(boxes), 1)), rng.random(len(boxes)), labels
+    )
+
+
+@pytest.mark.parametrize("metric", ["voc", "voc07"])
+def test_a_weight_is_the_same_as_repeating_the_image(metric):
+    rng, absent = np.random.default_rng(0), 0
+    truths, detections = zip(*(random_image(rng) for _ in range(9)), strict=True)
+    weights = resamples(9)[:25]
+    table = weighted_ap(truths, detections, [0, 1, 2], weights, metric == "voc07")
+    for row, counts in zip(table, weights, strict=True):
+        drawn = np.repeat(np.arange(9), counts)
+        repeated = [truths[i] for i in drawn], [detections[i] for i in drawn]
+        scores = ca.evaluate(*repeated, "abc", metric).classes
+        expected = [scores[name].ap if name in scores else np.nan for name in "abc"]
+        np.testing.assert_allclose(row, expected)
+        absent += np.isnan(expected).sum()
+    assert absent
+
+
+def test_with_no_noise_from_images_it_is_students_interval():
+    gains = np.array([0.01, 0.03, 0.02])
+    found = paired_difference(np.broadcast_to(gains[:, None, None], (3, 50, 2)))
+    assert found.interval == pytest.approx(stats.ttest_1samp(gains, 0).confidence_interval())
+    assert (found.mean, found.seeds) == (pytest.approx(0.02), 3)
+
+
+def test_equal_arms_differ_by_nothing_and_one_seed_has_no_interval():
+    assert paired_difference(np.zeros((2, 5, 1))).interval == (0, 0)
+    assert paired_difference(np.ones((1, 5, 1))).interval is None
+
+
+def test_the_interval_covers_the_truth_when_seeds_and_images_are_both_noisy():
+    rng, shares, covered = np.random.default_rng(0), resamples(40) / 40, []
+    for _ in range(600):
+        of_each_image = rng.normal(0, 1, (3, 1)) + rng.normal(0, 6, (1, 40))
+        low, high = paired_difference((of_each_image @ shares.T)[..., None]).interval
+        covered.append(low < 0 < high)
+    assert 0.92 < np.mean(covered) < 0.98

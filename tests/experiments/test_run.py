@@ -1,0 +1,95 @@
+"""Whole experiments, with detectors that train in a moment."""
+
+import json
+import shutil
+
+import pytest
+import yaml
+
+import ctxaug_jax as ca
+from ctxaug_jax.cli.main import main
+from ctxaug_jax.experiments.data import load_images_of
+from ctxaug_jax.settings import to_plain
+from tests.gan.tiny import tiny_settings
+
+pytestmark = pytest.mark.usefixtures("quick_compiles")
+
+
+@pytest.fixture(scope="module")
+def recipe(tiny_backbone):
+    network = {"size": 32, "width": 4, "first_stage": 4, "scales": [0.3]}
+    detector = {"backbone": tiny_backbone, "steps": 4, "batch_size": 2, "optimizer": "adam"}
+    return detector | {"network": network, "paste_schedule": [1]}
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    ca.save_dataset(ca.make_scenes(24), folder := tmp_path_factory.mktemp("scenes"), "coco")
+    return str(folder)
+
+
+def experiment(tmp_path, grid, out="out", *flags):
+    (tmp_path / "grid.yaml").write_text(yaml.safe_dump(grid, sort_keys=False))
+    return main(["experiment", str(tmp_path / "grid.yaml"), "--out", str(tmp_path / out), *flags])
+
+
+def test_two_machines_share_a_grid_and_finished_runs_stay(tmp_path, data, recipe, capsys):
+    arms = {"none": {"placement": "none"}, "random": {"placement": "random"}}
+    grid = {"data": data, "detector": recipe, "arms": arms, "seeds": [4], "classes": ["car"]}
+    assert experiment(tmp_path, grid, "out", "--part", "1", "2") == 0
+    assert experiment(tmp_path, grid, "other", "--part", "2", "2") == 0
+    assert capsys.readouterr().out.count("1 of 2 runs are finished") == 2
+    shutil.copytree(tmp_path / "other/runs", tmp_path / "out/runs", dirs_exist_ok=True)
+    assert experiment(tmp_path, grid) == 0
+    shown = capsys.readouterr()
+    assert "Training" not in shown.err
+    assert "random against none" in shown.out
+
+    runs, test = tmp_path / "out/runs/1/only-car", load_images_of(ca.Experiment(data=data)).test
+    none, random = json.loads((tmp_path / "out/results.json").read_bytes())["arms"]
+    for arm in (none, random):
+        detector = ca.load_detector(runs / arm["arm"] / "seed4/detector")
+        found = list(detector.detect_all(test.records, classes=test.classes))
+        assert detector.classes == ("car",)
+        expected = ca.evaluate(test.records, found, test.classes).classes["car"].ap
+        assert arm["map"] == pytest.approx(expected)
+    assert random["against"]["none"]["mean"] == pytest.approx(random["map"] - none["map"])
+    weights = [(runs / arm / "seed4/detector/model.safetensors").read_bytes() for arm in arms]
+    assert weights[0] != weights[1]
+
+    assert experiment(tmp_path, grid, "out", "--steps", "5") == 1
+    assert "detector.steps was 4 and is now 5" in capsys.readouterr().err
+
+
+def test_a_gan_arm_learns_from_its_own_fraction(tmp_path, data, recipe):
+    gan = to_plain(tiny_settings(steps=2, sheets=0, position=ca.PositionSettings(start=0)))
+    made = {"critic": recipe, "gan": gan, "generate": {"keep_all": True}, "count": 3}
+    arms = {"gan": {"placement": "none", "generated": made}, "unused": None}
+    grid = {"data": data, "detector": recipe, "arms": arms, "seeds": [0], "fractions": [0.5]}
+    assert experiment(tmp_path, grid, "out", "--part", "1", "2") == 0
+    folder = tmp_path / "out/runs/0.5/all/gan/seed0"
+    runs = [
+        json.loads((folder / name / "run.json").read_bytes())
+        for name in ("critic", "gan", "detector")
+    ]
+    assert runs[0]["data"] == runs[1]["data"] == runs[2]["data"]
+    assert runs[0]["data"]["images"] in (9, 10)
+    assert runs[2]["generated"]["images"] == 3
+
+
+def test_compare_asks_for_none_random_and_the_default(data, monkeypatch):
+    def stop(experiment, out):
+        assert [arm.placement for arm in experiment.arms.values()] == ["none", "random", "context"]
+        assert (experiment.detector.steps, experiment.baselines) == (7, ("none", "random"))
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("ctxaug_jax.cli.compare.run_experiment", stop)
+    assert main(["compare", data, "--out", "unused", "--steps", "7"]) == 130
+
+
+def test_a_folder_with_other_files_is_left_alone(tmp_path, data, capsys):
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out/results.md").write_text("My notes")
+    assert experiment(tmp_path, {"data": data}) == 1
+    assert "holds other files" in capsys.readouterr().err
+    assert (tmp_path / "out/results.md").read_text() == "My notes"
