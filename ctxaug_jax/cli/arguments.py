@@ -23,7 +23,7 @@ def call(run: Callable[..., None], argv: Sequence[str], prog: str) -> None:
     replaces the default of `settings`.
     """
     parameters = inspect.signature(run).parameters
-    if "config" in parameters:
+    if {"config", "settings"} <= parameters.keys():
         finder = argparse.ArgumentParser(prog=prog, add_help=False, allow_abbrev=False)
         finder.add_argument("--config")
         if recipe := finder.parse_known_args(argv)[0].config:

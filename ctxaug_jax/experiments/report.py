@@ -59,9 +59,10 @@ def _markdown(results: Results) -> Iterator[str]:
     yield (
         f"{results.finished_runs} of {results.planned_runs} runs are finished. {kind}, trained on "
         f"{results.training_images} images. Scores are {_METRICS[results.metric]} AP on "
-        f"{results.test_images} images of {_text(results.test_name)}; "
-        f"{results.dropped_test_images} more were dropped for being training images too.\n"
+        f"{results.test_images} images ({_text(results.test_name)}).\n"
     )
+    if dropped := results.dropped_test_images:
+        yield f"{dropped} more test images were dropped, for being training images too.\n"
     yield from (f"- {_text(sentence)}" for sentence in verdicts(results))
     baselines = list(dict.fromkeys(name for one in results.arms for name in one.against))
     for fraction in dict.fromkeys(one.fraction for one in results.arms):

@@ -77,14 +77,18 @@ def test_a_gan_arm_learns_from_its_own_fraction(tmp_path, data, recipe):
     assert runs[2]["generated"]["images"] == 3
 
 
-def test_compare_asks_for_none_random_and_the_default(data, monkeypatch):
+def test_compare_asks_for_none_random_and_the_default(tmp_path, data, monkeypatch):
     def stop(experiment, out):
         assert [arm.placement for arm in experiment.arms.values()] == ["none", "random", "context"]
         assert (experiment.detector.steps, experiment.baselines) == (7, ("none", "random"))
+        assert experiment.detector.batch_size == 3
         raise KeyboardInterrupt
 
     monkeypatch.setattr("ctxaug_jax.cli.compare.run_experiment", stop)
-    assert main(["compare", data, "--out", "unused", "--steps", "7"]) == 130
+    (recipe := tmp_path / "recipe.yaml").write_text("{steps: 5, batch_size: 3, placement: none}")
+    assert (
+        main(["compare", data, "--out", "unused", "--config", str(recipe), "--steps", "7"]) == 130
+    )
 
 
 def test_a_folder_with_other_files_is_left_alone(tmp_path, data, capsys):
