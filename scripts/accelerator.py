@@ -21,8 +21,6 @@ from ctxaug_jax.output import write_atomically
 ROOT = Path(__file__).resolve().parents[1]
 CTXAUG = sys.executable, "-c", "import sys; from ctxaug_jax.cli.main import main; sys.exit(main())"
 OFFLINE = {"HF_HUB_OFFLINE": "1", "CTXAUG_TEST_ANY_DEVICE": "1", **QUIET}
-# Or else JAX would take three quarters of a GPU's memory before its peer starts.
-SHARING = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
 
 
 def run_stage(name: str, command: list[object], out: Path) -> bool:
@@ -35,7 +33,7 @@ def run_stage(name: str, command: list[object], out: Path) -> bool:
     print(f"{name}: running; see {log}", flush=True)
     started = time.monotonic()
     with log.open("wb") as file:
-        env = os.environ | OFFLINE | SHARING
+        env = os.environ | OFFLINE
         status = subprocess.call(words, stdout=file, stderr=subprocess.STDOUT, env=env)
     ending = {"command": words, "status": status, "seconds": round(time.monotonic() - started)}
     write_atomically(record, json.dumps(ending, indent=2).encode())

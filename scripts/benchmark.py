@@ -36,6 +36,8 @@ QUIET = {
     "ALBUMENTATIONS_NO_TELEMETRY": "1",
     "ALBUMENTATIONS_OFFLINE": "1",
 }
+# Or else JAX would take three quarters of a GPU's memory before its peer starts.
+SHARING = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
 
 
 @dataclass(frozen=True)
@@ -137,9 +139,9 @@ class Contender:
 @contextmanager
 def start(python: Path, name: str, inputs: Path) -> Iterator[Contender]:
     command = [python, "-m", "contenders.worker", name, inputs]
-    pipe = subprocess.PIPE
+    pipe, env = subprocess.PIPE, os.environ | QUIET | SHARING
     with subprocess.Popen(
-        command, cwd=SCRIPTS, env=os.environ | QUIET, stdin=pipe, stdout=pipe, text=True
+        command, cwd=SCRIPTS, env=env, stdin=pipe, stdout=pipe, text=True
     ) as process:
         yield Contender(name, process)
 
