@@ -6,7 +6,7 @@ from itertools import compress
 from typing import Any, TypeVar
 
 import numpy as np
-from jaxtyping import Bool, UInt8
+from jaxtyping import Bool, Int, UInt8
 
 from ctxaug_jax.bitmaps import Mask
 from ctxaug_jax.errors import CtxaugError
@@ -75,6 +75,11 @@ class Annotation:
             if len(value) != count:
                 raise CtxaugError(f"{self.id}: {count} labels, but {len(value)} in `{name}`.")
             object.__setattr__(self, name, value)
+
+    @property
+    def scored_labels(self) -> Int[np.ndarray, " n"]:
+        """The labels of the objects that a detector must find."""
+        return self.labels[~self.difficult & ~self.crowd]
 
     def select(self: A, kept: Bool[np.ndarray, " n"]) -> A:
         """The same image with only some of its objects."""

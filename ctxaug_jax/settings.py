@@ -11,6 +11,7 @@ from ctxaug_jax.errors import CtxaugError
 
 T = TypeVar("T")
 Share = Annotated[float, pydantic.Field(ge=0, le=1)]
+Seed = Annotated[int, pydantic.Field(ge=0, lt=2**32)]
 
 
 @dataclass_transform(frozen_default=True, kw_only_default=True)

@@ -1,9 +1,8 @@
 """`ctxaug compare`."""
 
-from dataclasses import replace
 from pathlib import Path
 
-from ctxaug_jax.cli.experiment import show
+from ctxaug_jax.cli.experiment import show, with_flags
 from ctxaug_jax.detector.settings import DetectorSettings
 from ctxaug_jax.experiments.run import run_experiment
 from ctxaug_jax.experiments.settings import Experiment, load_recipe
@@ -40,7 +39,7 @@ def run(
         data=data,
         split=split,
         test_split=test_split,
-        detector=detector if steps is None else replace(detector, steps=steps),
+        detector=with_flags(detector, steps=steps),
         baselines=("none", "random"),
         seeds=seeds,
     )

@@ -43,12 +43,12 @@ def run(
         part: `2 3` runs the second third of the grid, for one of three machines.
     """
     flags = {"data": data, "split": split, "test_data": test_data, "test_split": test_split}
-    experiment = _with(load_experiment(grid), **flags, seeds=seeds)
-    detector = _with(experiment.detector, steps=steps, backbone=backbone)
+    experiment = with_flags(load_experiment(grid), **flags, seeds=seeds)
+    detector = with_flags(experiment.detector, steps=steps, backbone=backbone)
     show(run_experiment(replace(experiment, detector=detector), out, *part), out)
 
 
-def _with(settings: T, **flags: Any) -> T:
+def with_flags(settings: T, **flags: Any) -> T:
     given = {name: value for name, value in flags.items() if value is not None}
     return replace(settings, **given)
 

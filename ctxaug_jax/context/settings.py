@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
-from ctxaug_jax.settings import settings
+from ctxaug_jax.settings import Seed, settings
 
 #: The backbone that has no weights: colour statistics. It suits the demo's scenes, not photos.
 PIXELS = "pixels"
@@ -39,7 +39,7 @@ class ContextSettings:
     """By default 1e-4 for `crop`, and 8e-3 for `tiles`."""
     held_out: Annotated[float, Field(ge=0, lt=1)] = 0.1
     """The share of the training images that decides when to stop. 0 runs all the steps."""
-    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+    seed: Seed = 0
     """Decides the first weights, the held-out images and every example."""
     checkpoint_seconds: NonNegativeFloat = 45
     """The time between checkpoints."""

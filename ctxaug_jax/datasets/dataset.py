@@ -20,7 +20,7 @@ from ctxaug_jax.datasets.splits import (
     listed,
     training_name,
 )
-from ctxaug_jax.datasets.versions import augmented_versions, roboflow_versions
+from ctxaug_jax.datasets.versions import with_other_versions
 from ctxaug_jax.errors import CtxaugError
 from ctxaug_jax.sample import Record, Sample
 
@@ -166,9 +166,8 @@ class Dataset:
         held_out = set().union(*(images[name] for name in held_out_names(training, images)))
         ours = self.split(training).records
         theirs = [record for record in self.records if self.originals[record.id] in held_out]
-        leaked = {record.id for record in ours if self.originals[record.id] in held_out}
-        leaked.update(roboflow_versions(ours, theirs))
-        leaked.update(list(augmented_versions(ours, theirs, leaked)))
+        copies = {record.id for record in ours if self.originals[record.id] in held_out}
+        leaked = with_other_versions(copies, ours, theirs)
         return [key for key in self.splits[training] if key in leaked]
 
     @cached_property

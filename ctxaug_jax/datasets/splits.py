@@ -78,6 +78,11 @@ def training_name(names: Sequence[str]) -> str | None:
     return best_name(names, "train" if "train" in map(role, names) else "trainval")
 
 
+def held_out_roles(training: str) -> tuple[str, ...]:
+    """The roles of the splits that a training split leaves to score on."""
+    return ("test",) if role(training) == "trainval" else ("val", "test")
+
+
 def held_out_names(training: str, splits: Mapping[str, AbstractSet[str]]) -> list[str]:
     """The splits whose images must not be learned from, given each split's images.
 
@@ -86,12 +91,11 @@ def held_out_names(training: str, splits: Mapping[str, AbstractSet[str]]) -> lis
     (`val_large`). Nor is one that is the training split again, which holds nothing out: that is how
     a YOLO config says that there is no validation data.
     """
-    roles = ("test",) if role(training) == "trainval" else ("val", "test")
     return [
         name
         for name, images in splits.items()
         if name != training
-        and role(name) in roles
+        and role(name) in held_out_roles(training)
         and name.rpartition("/")[0] == training.rpartition("/")[0]
         and images != splits[training]
         and (is_plain(name) or not any(other and other < images for other in splits.values()))

@@ -25,9 +25,16 @@ def versions_among(ours: Sequence[Record], theirs: Sequence[Record]) -> set[str]
     numbered = [replace(one, id=str(number)) for number, one in enumerate([*theirs, *ours])]
     originals = {int(copy): int(first) for copy, first in find_copies(numbered).items()}
     places = enumerate(ours, len(theirs))
-    found = {one.id for place, one in places if originals.get(place, place) < len(theirs)}
-    found.update(roboflow_versions(ours, theirs))
-    return found | set(augmented_versions(ours, theirs, found))
+    copies = {one.id for place, one in places if originals.get(place, place) < len(theirs)}
+    return with_other_versions(copies, ours, theirs)
+
+
+def with_other_versions(
+    copies: set[str], ours: Sequence[Record], theirs: Sequence[Record]
+) -> set[str]:
+    """The ids of our exact `copies` of their images, and of our altered versions of them."""
+    found = copies | set(_roboflow_versions(ours, theirs))
+    return found | set(_augmented_versions(ours, theirs, found))
 
 
 def families(records: Sequence[Record]) -> list[list[Record]]:
@@ -40,7 +47,7 @@ def families(records: Sequence[Record]) -> list[list[Record]]:
     return list(groups.values())
 
 
-def roboflow_versions(training: Sequence[Record], held_out: Sequence[Record]) -> Iterator[str]:
+def _roboflow_versions(training: Sequence[Record], held_out: Sequence[Record]) -> Iterator[str]:
     """The ids of the images that Roboflow made from the same upload as a held-out one.
 
     It names them all `UPLOAD.rf.HASH`. Unrelated uploads often share a name such as `1.jpg`, so
@@ -56,7 +63,7 @@ def roboflow_versions(training: Sequence[Record], held_out: Sequence[Record]) ->
                     yield record.id
 
 
-def augmented_versions(
+def _augmented_versions(
     training: Sequence[Record], held_out: Sequence[Record], leaked: set[str]
 ) -> Iterator[str]:
     """The ids of the originals and `_aug` copies whose family is held out or partly `leaked`."""

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from ctxaug_jax.loaders.classical import ClassicalSettings
-from ctxaug_jax.settings import Share, settings
+from ctxaug_jax.settings import Seed, Share, settings
 
 
 @settings
@@ -51,7 +51,7 @@ class DetectorSettings:
     """The length of the run. The schedules stretch with it."""
     batch_size: PositiveInt = 16
     """Images a step, over all devices and hosts."""
-    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+    seed: Seed = 0
     """Decides the first weights, the order of the images and every augmentation."""
     backbone: str = "timm/resnet50.a1_in1k"
     """An ImageNet ResNet: its name on Hugging Face, or a .safetensors file."""

@@ -42,3 +42,12 @@ class Evaluation:
     @property
     def map(self) -> float:
         return float(np.mean([score.ap for score in self.classes.values()]))
+
+
+@dataclass(frozen=True)
+class Difference:
+    """A mean difference over some seeds. With one, the noise is unknown: there is no interval."""
+
+    mean: float
+    interval: tuple[float, float] | None
+    seeds: int

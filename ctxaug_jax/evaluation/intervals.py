@@ -1,21 +1,12 @@
 """How far a difference in mAP between paired runs could be from the true one."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from jaxtyping import Float, Int
 from scipy.special import stdtrit
 
+from ctxaug_jax.evaluation.detections import Difference
+
 _RESAMPLES, _LEVEL = 500, 0.95
-
-
-@dataclass(frozen=True)
-class Difference:
-    """A mean difference over some seeds. With one, the noise is unknown: there is no interval."""
-
-    mean: float
-    interval: tuple[float, float] | None
-    seeds: int
 
 
 def resamples(images: int) -> Int[np.ndarray, "resamples images"]:

@@ -31,11 +31,7 @@ def evaluate(
         raise CtxaugError(f"The metric must be one of {get_args(Metric)}, not {metric!r}.")
     if len(truths) != len(detections):
         raise CtxaugError(f"{len(truths)} images, but detections for {len(detections)}.")
-    counts = Counter(
-        label
-        for truth in truths
-        for label in truth.labels[~truth.difficult & ~truth.crowd].tolist()
-    )
+    counts = Counter(label for truth in truths for label in truth.scored_labels.tolist())
     if not counts:
         raise CtxaugError("There is nothing to score against: the images have no labelled objects.")
     objects = dict(sorted(counts.items()))

@@ -69,7 +69,7 @@ def weighted_ap(
     from scipy.sparse import coo_array  # It is slow to import, and plain scoring does without it.
 
     true, found, images = _ranked(truths, detections)
-    counted = [truth.labels[~truth.difficult & ~truth.crowd] for truth in truths]
+    counted = [truth.scored_labels for truth in truths]
     columns = []
     for label in labels:
         own_true, own_images = true[found == label], images[found == label]

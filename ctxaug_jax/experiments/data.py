@@ -8,7 +8,7 @@ import numpy as np
 
 from ctxaug_jax.datasets.dataset import Dataset, match_classes
 from ctxaug_jax.datasets.load import load_dataset
-from ctxaug_jax.datasets.splits import best_name, listed, role
+from ctxaug_jax.datasets.splits import best_name, held_out_roles, listed, role
 from ctxaug_jax.datasets.versions import families, versions_among
 from ctxaug_jax.errors import CtxaugError
 from ctxaug_jax.experiments.settings import Experiment
@@ -41,9 +41,11 @@ def load_images_of(experiment: Experiment) -> Images:
     data = load_dataset(experiment.data)
     training = data.split(experiment.split) if experiment.split else data.training_split()
     source = load_dataset(experiment.test_data) if experiment.test_data else data
-    others = [name for name in source.splits if source is not data or name not in training.splits]
-    if source is data and "trainval" in map(role, training.splits):
-        others = [name for name in others if role(name) != "val"]
+    others = list(source.splits)
+    if source is data:
+        for learned in training.splits:
+            roles = held_out_roles(learned)
+            others = [name for name in others if name != learned and role(name) in roles]
     if name := experiment.test_split or best_name(others, "val") or best_name(others, "test"):
         test, test_name = source.split(name), f"the split {name}"
     elif experiment.test_data:
@@ -96,7 +98,7 @@ def scored_classes(images: Images, wanted: tuple[str, ...] | str) -> list[str]:
 
 
 def _present(data: Dataset) -> list[str]:
-    labels = {k for one in data.records for k in one.labels[~one.crowd & ~one.difficult].tolist()}
+    labels = {k for one in data.records for k in one.scored_labels.tolist()}
     return [data.classes[label] for label in sorted(labels)]
 
 

@@ -7,7 +7,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from ctxaug_jax.errors import printable
-from ctxaug_jax.evaluation.intervals import Difference
+from ctxaug_jax.evaluation.detections import Difference
 from ctxaug_jax.experiments.results import ArmResult, Results
 from ctxaug_jax.output import write_atomically
 from ctxaug_jax.reports.curves import save_differences
@@ -20,20 +20,20 @@ _METRICS = {"voc": "all-point", "voc07": "11-point"}
 def write_report(results: Results, out: Path) -> None:
     write_atomically(out / NUMBERS, json.dumps(asdict(results), indent=2).encode())
     write_atomically(out / TABLES, "\n".join(_markdown(results)).encode())
-    rows = {
-        f"{printable(one.arm)} against {printable(name)}{_at(one)}": difference
-        for one in results.arms
-        for name, difference in one.against.items()
-    }
-    if rows:
+    if rows := {printable(name): difference for name, difference in _comparisons(results)}:
         save_differences(rows, out / PLOT)
 
 
 def verdicts(results: Results) -> Iterator[str]:
     """A plain sentence for each comparison."""
+    return (f"{name}: {_verdict(difference)}" for name, difference in _comparisons(results))
+
+
+def _comparisons(results: Results) -> Iterator[tuple[str, Difference]]:
     for one in results.arms:
+        share = "" if one.fraction == 1 else f", on {one.fraction:.0%} of the images"
         for baseline, difference in one.against.items():
-            yield f"{one.arm} against {baseline}{_at(one)}: {_verdict(difference)}"
+            yield f"{one.arm} against {baseline}{share}", difference
 
 
 def _verdict(difference: Difference) -> str:
@@ -47,10 +47,6 @@ def _verdict(difference: Difference) -> str:
 
 def _span(difference: Difference) -> str:
     return " to ".join(f"{100 * end:+.1f}" for end in difference.interval or ())
-
-
-def _at(one: ArmResult) -> str:
-    return "" if one.fraction == 1 else f", on {one.fraction:.0%} of the images"
 
 
 def _markdown(results: Results) -> Iterator[str]:

@@ -9,7 +9,8 @@ import numpy as np
 from jaxtyping import Float
 
 from ctxaug_jax.datasets.dataset import match_classes
-from ctxaug_jax.evaluation.intervals import Difference, paired_difference, resamples
+from ctxaug_jax.evaluation.detections import Difference
+from ctxaug_jax.evaluation.intervals import paired_difference, resamples
 from ctxaug_jax.evaluation.voc import weighted_ap
 from ctxaug_jax.experiments.data import Images
 from ctxaug_jax.experiments.settings import Experiment

@@ -8,13 +8,20 @@ from pydantic import Field, PositiveInt
 
 from ctxaug_jax.detector.settings import DetectorSettings
 from ctxaug_jax.gan.settings import GanSettings
+from ctxaug_jax.loaders.detection import GENERATED_SHARE
 from ctxaug_jax.paste.settings import PasteSettings
-from ctxaug_jax.settings import Share, from_plain, load_settings, read_yaml, settings, to_plain
+from ctxaug_jax.settings import (
+    Seed,
+    Share,
+    from_plain,
+    load_settings,
+    read_yaml,
+    settings,
+    to_plain,
+)
 from ctxaug_jax.workflows.generate import GenerateSettings
 from ctxaug_jax.workflows.pasting import PastingSettings
 from ctxaug_jax.workflows.train_detector import TrainDetectorSettings
-
-Seed = Annotated[int, Field(ge=0, lt=2**32)]
 
 
 @settings
@@ -40,7 +47,7 @@ class Generated:
     gan: GanSettings = field(default_factory=GanSettings)
     generate: GenerateSettings = field(default_factory=GenerateSettings)
     count: PositiveInt = 1000
-    share: Share = 0.25
+    share: Share = GENERATED_SHARE
 
 
 @settings

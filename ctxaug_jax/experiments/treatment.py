@@ -6,6 +6,7 @@ from functools import cached_property
 import cv2
 import numpy as np
 
+from ctxaug_jax.boxes import centres
 from ctxaug_jax.datasets.dataset import Dataset
 from ctxaug_jax.datasets.load import load_dataset
 from ctxaug_jax.datasets.splits import listed
@@ -14,6 +15,7 @@ from ctxaug_jax.experiments.data import only_class
 from ctxaug_jax.experiments.settings import Arm, Distractors
 from ctxaug_jax.paste.blending import blend_into, make_layer
 from ctxaug_jax.paste.copy_paste import CopyPaste
+from ctxaug_jax.paste.cutouts import lift
 from ctxaug_jax.sample import Record, Sample
 from ctxaug_jax.workflows.pasting import make_copy_paste
 
@@ -109,13 +111,11 @@ def enlarge_and_reblend(sample: Sample, arm: Arm, rng: np.random.Generator) -> S
         stored = sample.masks[index]
         if stored is None or sample.crowd[index] or not (mask := stored.decode()).area:
             continue
-        cutout = np.dstack([sample.image[mask.window], mask.pixels * np.uint8(255)])
-        growth, centre = rng.uniform(*_GROWTH), np.tile((mask.box[:2] + mask.box[2:]) / 2, 2)
+        growth, centre = rng.uniform(*_GROWTH), np.tile(centres(mask.box), 2)
         x0, y0, x1, y1 = (centre + growth * (mask.box - centre)).round().astype(int).tolist()
         left, top, right, bottom = max(x0, 0), max(y0, 0), min(x1, width), min(y1, height)
-        grown = cv2.resize(cutout, (x1 - x0, y1 - y0))[
-            top - y0 : bottom - y0, left - x0 : right - x0
-        ]
-        blend_into(image, make_layer(grown, (left, top, right, bottom), sample.size), blend)
+        grown = cv2.resize(lift(sample.image, mask), (x1 - x0, y1 - y0))
+        shown = grown[top - y0 : bottom - y0, left - x0 : right - x0]
+        blend_into(image, make_layer(shown, (left, top, right, bottom), sample.size), blend)
         boxes[index] = (centre + growth * (boxes[index] - centre)).clip(0, [width, height] * 2)
     return replace(sample, image=image, boxes=boxes, masks=())

@@ -15,7 +15,7 @@ from ctxaug_jax.datasets.writer import safe_name
 from ctxaug_jax.detector.settings import DetectorSettings
 from ctxaug_jax.errors import CtxaugError
 from ctxaug_jax.evaluation.detections import Detections
-from ctxaug_jax.experiments.data import Images, only_class, take_fraction
+from ctxaug_jax.experiments.data import Images, take_fraction
 from ctxaug_jax.experiments.settings import Experiment, Generated
 from ctxaug_jax.experiments.treatment import Treatment
 from ctxaug_jax.output import write_atomically
@@ -68,14 +68,13 @@ def run_trial(trial: Trial, experiment: Experiment, images: Images, out: Path) -
     """Train and detect, or go on where that stopped."""
     arm, folder = experiment.arms[trial.arm], trial.folder(out)
     data = take_fraction(images.training, trial.fraction, trial.seed, trial.only)
-    task = only_class(data, trial.only)
+    treatment = Treatment.fit(arm, data, trial.only, trial.seed)
     options = _unpasted(experiment.detector, trial.seed)
     options = replace(options, paste_schedule=arm.paste_schedule or options.paste_schedule)
     if arm.generated:
-        made = _generate(arm.generated, task, trial.seed, folder)
+        made = _generate(arm.generated, treatment.data, trial.seed, folder)
         options = replace(options, generated=made, generated_share=arm.generated.share)
-    treatment = Treatment.fit(arm, data, trial.only, trial.seed)
-    detector = train_detector(task, folder / "detector", options, treatment)
+    detector = train_detector(treatment.data, folder / "detector", options, treatment)
     found = detector.detect_all(images.test.records, classes=images.test.classes)
     _save_detections(folder, list(track(found, "Detecting", len(images.test))))
     for checkpoints in folder.glob("*/checkpoints"):

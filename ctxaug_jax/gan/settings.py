@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from ctxaug_jax.loaders.classical import ClassicalSettings
-from ctxaug_jax.settings import Share, settings
+from ctxaug_jax.settings import Seed, Share, settings
 
 
 @settings
@@ -70,7 +70,7 @@ class GanSettings:
     """The length of the run, over both steps of the method. The schedules stretch with it."""
     batch_size: PositiveInt = 16
     """Images an update, over all devices and hosts."""
-    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+    seed: Seed = 0
     """Decides the first weights, the order of the images and all noise."""
     learning_rate: PositiveFloat = 3e-4
     """The generator's rate, for Adam."""

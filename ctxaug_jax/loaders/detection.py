@@ -14,6 +14,8 @@ from ctxaug_jax.loaders.batches import Draw
 from ctxaug_jax.loaders.classical import MIN_VISIBLE, ClassicalSettings, choose_view, render_view
 from ctxaug_jax.sample import Sample
 
+GENERATED_SHARE = 0.25
+
 
 @runtime_checkable
 class Augmenter(Protocol):
@@ -73,7 +75,7 @@ class DetectionExamples:
     paste_schedule: Sequence[float] = (0.5,)
     steps: int = 1
     generated: Dataset | None = None
-    generated_share: float = 0.25
+    generated_share: float = GENERATED_SHARE
 
     @cached_property
     def slots(self) -> int:

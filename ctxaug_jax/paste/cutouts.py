@@ -9,6 +9,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+from jaxtyping import UInt8
 from PIL import Image, ImageOps
 
 from ctxaug_jax.bitmaps import Bitmap
@@ -47,10 +48,15 @@ def cut_out(record: Record, labels: Sequence[int], min_size: int) -> list[Cutout
         image = record.file.decode() if image is None else image
         mask, cut = verdict
         mask = _shaved(mask, cut) if mask.estimated else mask
-        pixels = cv2.cvtColor(image[mask.window], cv2.COLOR_RGB2RGBA)
-        pixels[..., 3] = mask.pixels * np.uint8(255)
-        results.append(Cutout(pixels, int(record.labels[index]), cut, mask.estimated))
+        results.append(Cutout(lift(image, mask), int(record.labels[index]), cut, mask.estimated))
     return results
+
+
+def lift(image: UInt8[np.ndarray, "height width 3"], mask: Bitmap) -> Rgba:
+    """A mask's window of an image, transparent outside the mask."""
+    pixels = cv2.cvtColor(image[mask.window], cv2.COLOR_RGB2RGBA)
+    pixels[..., 3] = mask.pixels * np.uint8(255)
+    return pixels
 
 
 def _shaved(mask: Bitmap, cut: Cut) -> Bitmap:

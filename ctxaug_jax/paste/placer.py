@@ -39,7 +39,8 @@ def position(
     lowest, rightmost = frame[0] - size[0], frame[1] - size[1]
     x = 0 if left < 0 else rightmost if left > rightmost else round(left)
     y = 0 if top < 0 else lowest if top > lowest else round(top)
-    if cut:
-        x = 0 if cut == Cut.LEFT else rightmost if cut == Cut.RIGHT else x
-        y = lowest if cut == Cut.BOTTOM else y
+    if cut == Cut.BOTTOM:
+        y = lowest
+    elif cut != Cut.NONE:
+        x = 0 if cut == Cut.LEFT else rightmost
     return x, y, x + size[1], y + size[0]

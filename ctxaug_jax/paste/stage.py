@@ -120,7 +120,7 @@ class Stage:
     def _overlaps(self, box: Sequence[int]) -> dict[int, int | float]:
         """The objects whose masks may reach into a box, and the area in question."""
         left, top, right, bottom = box
-        # Placing spends most of its time here, and `min` and `max` would double that.
+        # This runs for every place that is tried, and calls of `min` and `max` are slower.
         return {
             index: ((x1 if x1 < right else right) - (x0 if x0 > left else left))
             * ((y1 if y1 < bottom else bottom) - (y0 if y0 > top else top))

@@ -8,8 +8,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from ctxaug_jax.errors import CtxaugError
-from ctxaug_jax.evaluation.detections import Evaluation
-from ctxaug_jax.evaluation.intervals import Difference
+from ctxaug_jax.evaluation.detections import Difference, Evaluation
 from ctxaug_jax.output import write_atomically
 
 _FORMATS = ("png", "svg", "pdf")

@@ -26,7 +26,7 @@ from ctxaug_jax.progress import track
 from ctxaug_jax.reports.pages import render_page
 from ctxaug_jax.reports.sheets import contact_sheet, with_boxes
 from ctxaug_jax.sample import Sample
-from ctxaug_jax.settings import settings
+from ctxaug_jax.settings import Seed, settings
 
 REPORT = "report.html"
 
@@ -46,7 +46,7 @@ class GenerateSettings:
     """Give up, and write nothing, if under this share is confirmed after ten should have been."""
     keep_all: bool = False
     """Keep images whether or not their labels hold. For study, not for training."""
-    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+    seed: Seed = 0
     """The same seed gives the same bytes."""
 
 

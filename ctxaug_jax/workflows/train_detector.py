@@ -17,7 +17,7 @@ from ctxaug_jax.detector.training import init_detector, make_detector_step
 from ctxaug_jax.errors import CtxaugError
 from ctxaug_jax.evaluation.generated import UNCONFIRMED
 from ctxaug_jax.loaders.batches import host_batches
-from ctxaug_jax.loaders.detection import Augmenter, DetectionExamples
+from ctxaug_jax.loaders.detection import GENERATED_SHARE, Augmenter, DetectionExamples
 from ctxaug_jax.settings import Share, settings, to_plain
 from ctxaug_jax.training.loop import train
 from ctxaug_jax.training.mesh import check_batch_size
@@ -26,8 +26,6 @@ from ctxaug_jax.workflows.pasting import PastingSettings, make_copy_paste
 
 logger = logging.getLogger(__name__)
 
-_GENERATED_SHARE = 0.25
-
 
 @settings
 class TrainDetectorSettings(PastingSettings, DetectorSettings):
@@ -35,12 +33,12 @@ class TrainDetectorSettings(PastingSettings, DetectorSettings):
 
     generated: Path | None = None
     """A data set from `generate`, to mix in."""
-    generated_share: Share = _GENERATED_SHARE
+    generated_share: Share = GENERATED_SHARE
     """The share of examples that are taken from it."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.generated is None and self.generated_share != _GENERATED_SHARE:
+        if self.generated is None and self.generated_share != GENERATED_SHARE:
             raise ValueError("generated_share needs a generated data set")
 
 

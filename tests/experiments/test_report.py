@@ -1,6 +1,6 @@
 import json
 
-from ctxaug_jax.evaluation.intervals import Difference
+from ctxaug_jax.evaluation.detections import Difference
 from ctxaug_jax.experiments.report import verdicts, write_report
 from ctxaug_jax.experiments.results import ArmResult, Results
 
