@@ -13,6 +13,7 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
 from ctxaug_jax.networks import winograd
+from ctxaug_jax.networks.products import product
 
 # With fewer input channels, rearranging the input costs more than the product saves.
 _MIN_PRODUCT_CHANNELS = 32
@@ -36,12 +37,12 @@ def convolve(
     """Convolve with an odd kernel, zero-padded by `size // 2` on each side as PyTorch does."""
     size, _, inputs, outputs = kernel.shape
     if on_cpu() and size == 1:
-        return x[:, ::stride, ::stride] @ kernel[0, 0]
+        return product(x[:, ::stride, ::stride], kernel[0, 0])
     if on_cpu() and inputs >= _MIN_PRODUCT_CHANNELS:
         fits_winograd = size == 3 and stride == 1 and outputs >= _MIN_PRODUCT_CHANNELS
         if fits_winograd and (tile := winograd.best_tile(*x.shape[:3])):
             return winograd.convolve(x, kernel, tile)
-        return _patches(x, size, stride) @ kernel.reshape(-1, outputs)
+        return product(_patches(x, size, stride), kernel.reshape(-1, outputs))
     padding = [(size // 2, size // 2)] * 2
     return jax.lax.conv_general_dilated(x, kernel, (stride, stride), padding, None, None, _LAYOUT)
 
@@ -57,6 +58,23 @@ def _patches(
     )
 
 
+def max_pool(
+    x: Float[Array, "batch height width channels"],
+) -> Float[Array, "batch rows columns channels"]:
+    """ResNet's pooling: the largest of each 3 x 3 window, with a stride of 2."""
+    if not on_cpu():
+        return nn.max_pool(x, (3, 3), (2, 2), padding=((1, 1), (1, 1)))
+    # The gradient of XLA's own pooling scatters one value at a time.
+    _, height, width, _ = x.shape
+    x = jnp.pad(x, [(0, 0), (1, 1), (1, 1), (0, 0)], constant_values=-jnp.inf)
+    x = reduce(_larger, [x[:, i : i + height : 2] for i in range(3)])
+    return reduce(_larger, [x[:, :, j : j + width : 2] for j in range(3)])
+
+
+def _larger(a: Array, b: Array) -> Array:
+    return jnp.where(a >= b, a, b)
+
+
 def halve(
     x: Float[Array, "batch height width inputs"], kernel: Float[Array, "4 4 inputs outputs"]
 ) -> Float[Array, "batch height//2 width//2 outputs"]:
@@ -65,39 +83,23 @@ def halve(
         return jax.lax.conv_general_dilated(x, kernel, (2, 2), [(1, 1)] * 2, None, None, _LAYOUT)
     # On blocks of 2 x 2 pixels it has a stride of 1, and its gradients need no strided scatter.
     batch, height, width, inputs = x.shape
-    blocks = _pad(x).reshape(batch, height // 2 + 1, 2, width // 2 + 1, 2 * inputs)
-    blocks = blocks.swapaxes(2, 3).reshape(batch, height // 2 + 1, width // 2 + 1, -1)
-    weights = kernel.reshape(2, 2, 2, 2, inputs, -1).swapaxes(1, 2).reshape(16 * inputs, -1)
-    return _neighbours(blocks) @ weights
+    x = jnp.pad(x, [(0, 0), (1, 1), (1, 1), (0, 0)])
+    x = x.reshape(batch, height // 2 + 1, 2, width // 2 + 1, 2 * inputs).swapaxes(2, 3)
+    x = x.reshape(batch, height // 2 + 1, width // 2 + 1, 4 * inputs)
+    kernel = kernel.reshape(2, 2, 2, 2, inputs, -1).swapaxes(1, 2).reshape(2, 2, 4 * inputs, -1)
+    if inputs >= _MIN_PRODUCT_CHANNELS and height % 4 == width % 4 == 0:
+        return winograd.convolve_pairs(x, kernel)
+    windows = [x[:, :-1, :-1], x[:, :-1, 1:], x[:, 1:, :-1], x[:, 1:, 1:]]
+    return product(jnp.concatenate(windows, axis=-1), kernel.reshape(16 * inputs, -1))
 
 
 def double(
     x: Float[Array, "batch height width inputs"], kernel: Float[Array, "4 4 inputs outputs"]
 ) -> Float[Array, "batch 2*height 2*width outputs"]:
     """pix2pix's way up: the transpose of such a convolution."""
-    if not on_cpu():
-        flipped, padding = kernel[::-1, ::-1], [(2, 2)] * 2
-        return jax.lax.conv_general_dilated(x, flipped, (1, 1), padding, (2, 2), None, _LAYOUT)
-    batch, height, width, inputs = x.shape
-    quarters = kernel.reshape(2, 2, 2, 2, inputs, -1)
-    if 4 * kernel.shape[-1] < inputs:  # shift whichever is smaller: the product, or the input
-        parts = jnp.split(x @ quarters.transpose(4, 0, 2, 1, 3, 5).reshape(inputs, -1), 4, axis=-1)
-        margins = [[(0, 0), (i, 1 - i), (j, 1 - j), (0, 0)] for i in (0, 1) for j in (0, 1)]
-        blocks = reduce(jnp.add, map(jnp.pad, parts, margins))
-    else:
-        weights = quarters[::-1, :, ::-1].transpose(0, 2, 4, 1, 3, 5).reshape(4 * inputs, -1)
-        blocks = _neighbours(_pad(x)) @ weights
-    pixels = blocks.reshape(batch, height + 1, width + 1, 2, -1).swapaxes(2, 3)
-    return pixels.reshape(batch, 2 * height + 2, 2 * width + 2, -1)[:, 1:-1, 1:-1]
-
-
-def _pad(x: Array) -> Array:
-    return jnp.pad(x, [(0, 0), (1, 1), (1, 1), (0, 0)])
-
-
-def _neighbours(x: Array) -> Array:
-    """The channels of each 2 x 2 window, side by side."""
-    return jnp.concatenate([x[:, :-1, :-1], x[:, :-1, 1:], x[:, 1:, :-1], x[:, 1:, 1:]], axis=-1)
+    batch, height, width, _ = x.shape
+    result = jax.ShapeDtypeStruct((batch, 2 * height, 2 * width, kernel.shape[-1]), x.dtype)
+    return jax.linear_transpose(lambda y: halve(y, kernel.mT), result)(x)[0]
 
 
 class Resample(nn.Module):

@@ -3,14 +3,16 @@
 from dataclasses import dataclass
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Num
 
-from ctxaug_jax.networks.conv import Conv, compute_dtype
+from ctxaug_jax.networks.conv import Conv, compute_dtype, max_pool
 
 IMAGENET_MEAN = np.array([0.485, 0.456, 0.406], np.float32) * 255
 IMAGENET_STD = np.array([0.229, 0.224, 0.225], np.float32) * 255
+_MOMENTUM, _EPSILON = 0.9, 1e-5
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,28 @@ def normalise(pixels: Num[Array, "*axes 3"]) -> Float[Array, "*axes 3"]:
     return ((pixels - mean) / std).astype(compute_dtype())
 
 
+class BatchNorm(nn.Module):
+    """Flax's batch norm as one scale and shift, so that its gradient keeps no copy of the input."""
+
+    @nn.compact
+    def __call__(
+        self, x: Float[Array, "batch height width channels"], train: bool
+    ) -> Float[Array, "batch height width channels"]:
+        shape, exact = x.shape[-1:], x.astype(jnp.float32)
+        running_mean = self.variable("batch_stats", "mean", jnp.zeros, shape)
+        running_var = self.variable("batch_stats", "var", jnp.ones, shape)
+        mean, var = running_mean.value, running_var.value
+        if train:
+            mean = exact.mean((0, 1, 2))
+            var = jnp.maximum((exact**2).mean((0, 1, 2)) - mean**2, 0)
+        if train and not self.is_initializing():
+            running_mean.value += (1 - _MOMENTUM) * (mean - running_mean.value)
+            running_var.value += (1 - _MOMENTUM) * (var - running_var.value)
+        scale = self.param("scale", nn.initializers.ones, shape) * jax.lax.rsqrt(var + _EPSILON)
+        shift = self.param("bias", nn.initializers.zeros, shape) - mean * scale
+        return (exact * scale[None, None, None] + shift[None, None, None]).astype(x.dtype)
+
+
 class ConvNorm(nn.Module):
     """A convolution and its batch norm, whose statistics move only when `train` is true."""
 
@@ -50,7 +74,7 @@ class ConvNorm(nn.Module):
         self, x: Float[Array, "batch height width inputs"], train: bool
     ) -> Float[Array, "batch rows columns features"]:
         x = Conv(self.features, self.size, self.stride, name="conv")(x)
-        return nn.BatchNorm(not train, momentum=0.9, dtype=x.dtype, name="norm")(x)
+        return BatchNorm(name="norm")(x, train)
 
 
 class Block(nn.Module):
@@ -94,7 +118,7 @@ class ResNet(nn.Module):
     ) -> dict[str, Float[Array, "batch _ _ _"]]:
         shape = self.architecture
         x = ConvNorm(shape.width, 7, 2, name="stem")(x, train and "stem" not in self.frozen)
-        x = nn.relu(nn.max_pool(x, (3, 3), (2, 2), padding=((1, 1), (1, 1))))
+        x = nn.relu(max_pool(x))
         maps = {}
         for index, count in enumerate(shape.blocks):
             stage = f"stage{index + 1}"

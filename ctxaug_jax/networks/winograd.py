@@ -1,6 +1,6 @@
-"""3 x 3 convolution by Winograd's minimal filtering (Lavin and Gray, 2016).
+"""Convolution by Winograd's minimal filtering (Lavin and Gray, 2016).
 
-A tile of m x m outputs takes (m + 2)^2 products for each pair of channels instead of 9 m^2: a
+With a 3 x 3 kernel, a tile of m x m outputs takes (m + 2)^2 products for each pair of channels instead of 9 m^2: a
 quarter as many for m = 4. It is built from ordinary operations, so gradients share the saving.
 """
 
@@ -11,6 +11,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
+
+from ctxaug_jax.networks.products import product
 
 # The transforms of input, kernel and output along one axis, by the side of the output tile.
 _INPUT = {
@@ -34,6 +36,10 @@ _OUTPUT = {
         [[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0], [0, 1, -1, 8, -8, 1]]
     ),
 }
+# The same three for a 2 x 2 kernel and tiles of 2.
+_PAIR_INPUT = [[1, -1, 0], [0, 1, 0], [0, -1, 1]]
+_PAIR_KERNEL = [[1, 0], [1, 1], [0, 1]]
+_PAIR_OUTPUT = [[1, 1, 0], [0, 1, 1]]
 
 # Transforming a kernel takes about as long as multiplying this many tiles by it.
 _KERNEL_COST = 64
@@ -79,3 +85,17 @@ def convolve(
     y = _on_both_axes(_OUTPUT[tile], x.reshape(span**2, -1, inputs) @ weights)
     y = y.reshape(tile, tile, batch, rows, columns, -1).transpose(2, 3, 0, 4, 1, 5)
     return y.reshape(batch, full_height, full_width, -1)[:, :height, :width]
+
+
+def convolve_pairs(
+    x: Float[Array, "batch height width inputs"], kernel: Float[Array, "2 2 inputs outputs"]
+) -> Float[Array, "batch height-1 width-1 outputs"]:
+    """An unpadded 2 x 2 convolution with even output sides, in 9 products for every 16."""
+    batch, height, width, _ = x.shape
+    rows = _mix(_PAIR_INPUT, [x[:, :-2:2], x[:, 1::2], x[:, 2::2]])
+    results = []
+    for row, weights in zip(rows, _mix(_PAIR_KERNEL, list(kernel)), strict=True):
+        columns = _mix(_PAIR_INPUT, [row[:, :, :-2:2], row[:, :, 1::2], row[:, :, 2::2]])
+        products = list(map(product, columns, _mix(_PAIR_KERNEL, list(weights))))
+        results.append(jnp.stack(_mix(_PAIR_OUTPUT, products), axis=3))
+    return jnp.stack(_mix(_PAIR_OUTPUT, results), axis=2).reshape(batch, height - 1, width - 1, -1)

@@ -1,9 +1,12 @@
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
 from ctxaug_jax.networks import conv, winograd
+from ctxaug_jax.networks.products import product
+from ctxaug_jax.networks.resnet import BatchNorm
 from tests.timm_resnet import conv2d
 
 
@@ -54,18 +57,63 @@ def test_accelerators_compute_in_bfloat16_with_float32_weights(monkeypatch):
 
 
 @pytest.mark.parametrize("cpu", [True, False])
-@pytest.mark.parametrize("narrow", [2, 12])
-def test_halving_is_a_strided_convolution_and_doubling_its_transpose(cpu, narrow, monkeypatch):
+@pytest.mark.parametrize(("inputs", "width"), [(2, 6), (32, 6), (32, 8)])
+def test_halving_is_a_strided_convolution_and_doubling_its_transpose(
+    cpu, inputs, width, monkeypatch
+):
     monkeypatch.setattr(conv, "on_cpu", lambda: cpu)
-    x, kernel = map(np.asarray, random_case((2, 4, 6, narrow), 4, 12))
-    y = np.random.default_rng(1).normal(size=(2, 2, 3, 12)).astype("float32")
+    x, kernel = map(np.asarray, random_case((2, 4, width, inputs), 4, 12))
+    y = np.random.default_rng(1).normal(size=(2, 2, width // 2, 12)).astype("float32")
     padded = np.pad(x, [(0, 0), (1, 1), (1, 1), (0, 0)])
     halved, doubled = np.zeros_like(y), np.zeros_like(padded)
     for i, j in np.ndindex(4, 4):
-        halved += padded[:, i : i + 4 : 2, j : j + 6 : 2] @ kernel[i, j]
-        doubled[:, i : i + 4 : 2, j : j + 6 : 2] += y @ kernel[i, j].T
+        halved += padded[:, i : i + 4 : 2, j : j + width : 2] @ kernel[i, j]
+        doubled[:, i : i + 4 : 2, j : j + width : 2] += y @ kernel[i, j].T
     got = jax.jit(lambda x, y, k: (conv.halve(x, k), conv.double(y, k.swapaxes(2, 3))))(
         x, y, kernel
     )
     np.testing.assert_allclose(got[0], halved, atol=1e-5)
     np.testing.assert_allclose(got[1], doubled[:, 1:-1, 1:-1], atol=1e-5)
+
+
+def test_a_product_has_the_derivatives_of_a_plain_one_in_both_modes():
+    x, kernel = random_case((2, 3, 3, 4), 1, 5)
+
+    def curvature(multiply):
+        return jax.hessian(lambda matrix: jnp.sin(multiply(x, matrix)).sum())(kernel[0, 0])
+
+    np.testing.assert_allclose(curvature(product), curvature(jnp.matmul), atol=1e-5)
+
+
+@pytest.mark.parametrize("shape", [(2, 8, 8, 3), (1, 7, 5, 2)])
+def test_pooling_and_its_gradient_match_flax_even_where_values_tie(shape, monkeypatch):
+    x = jnp.round(random_case(shape, 1, 1)[0]) - 3
+
+    def pooled_and_slope():
+        y, pull_back = jax.vjp(conv.max_pool, x)
+        return y, pull_back(jnp.ones_like(y))[0]
+
+    ours, our_slope = pooled_and_slope()
+    monkeypatch.setattr(conv, "on_cpu", lambda: False)
+    theirs, their_slope = pooled_and_slope()
+    np.testing.assert_array_equal(ours, theirs)
+    np.testing.assert_allclose((our_slope * x).sum(), (their_slope * x).sum())
+
+
+@pytest.mark.parametrize("train", [True, False])
+def test_batch_norm_matches_flax(train):
+    x = 2 * random_case((3, 4, 5, 6), 1, 1)[0] + 1
+    ours, theirs = BatchNorm(), nn.BatchNorm(not train, momentum=0.9)
+    first = theirs.init(jax.random.key(0), x)
+    jax.tree.map(np.testing.assert_array_equal, ours.init(jax.random.key(0), x, train), first)
+    variables = jax.tree.map(lambda leaf: leaf + np.linspace(0, 1, 6, dtype="float32"), first)
+
+    def run(layer, *flags):
+        def loss(x):
+            y, updates = layer.apply(variables, x, *flags, mutable="batch_stats")
+            return jnp.sin(y).sum(), (y, updates)
+
+        return jax.tree.leaves(jax.grad(loss, has_aux=True)(x))
+
+    for got, expected in zip(run(ours, train), run(theirs), strict=True):
+        np.testing.assert_allclose(got, expected, atol=1e-5)

@@ -1,0 +1,23 @@
+"""A matrix product whose gradient for the weights is fast on the CPU."""
+
+import jax
+from jaxtyping import Array, Float
+
+
+@jax.custom_jvp
+def _weights(matrix: Array) -> Array:
+    return matrix
+
+
+@_weights.defjvp
+def _weights_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    # XLA would fold this transpose into the product that gives the gradient, and so leave its
+    # fast kernels, which take no transposed left side, for ones of half the speed.
+    return primals[0], jax.lax.optimization_barrier(tangents[0].mT).mT
+
+
+def product(
+    x: Float[Array, "*axes inputs"], matrix: Float[Array, "inputs outputs"]
+) -> Float[Array, "*axes outputs"]:
+    """`x @ matrix`."""
+    return (x.reshape(-1, len(matrix)) @ _weights(matrix)).reshape(*x.shape[:-1], -1)
