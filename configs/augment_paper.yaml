@@ -1,5 +1,4 @@
-# The settings of "Modeling Visual Context is Key to Augmenting Object Detection Datasets",
-# sections 3.2 and 4.2.
+# Pasting with the context paper's settings, from its sections 3.2 and 4.2.
 #
 #   ctxaug augment VOC2012 --split Segmentation/train --config configs/augment_paper.yaml --out OUT
 #

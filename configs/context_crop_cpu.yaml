@@ -1,5 +1,5 @@
-# The paper's context model at a size that two CPU cores can train. Its run time and quality are in
-# docs/context.md.
+# The paper's context model at a size that two CPU cores can train.
+# Its run time and quality are in docs/context.md.
 #
 #   ctxaug train-context DATA --config configs/context_crop_cpu.yaml --out runs/context
 model: crop

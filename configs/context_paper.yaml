@@ -1,4 +1,4 @@
-# The paper's context model (section 3.2), for an accelerator:
+# The paper's context model (section 3.2), for an accelerator.
 #
 #   ctxaug train-context DATA --config configs/context_paper.yaml --out runs/context
 #

@@ -1,4 +1,4 @@
-# BlitzNet300, as "Modeling Visual Context is Key to Augmenting Object Detection Datasets" trains it.
+# BlitzNet300, as the context paper trains it.
 #
 #   ctxaug train-detector VOC2012 --split Segmentation/train \
 #       --config configs/detector_paper.yaml --out runs/paper

@@ -1,5 +1,5 @@
-# The method of "Unsupervised Data Augmentation for Object Detection", for comparison: step one learns
-# from noise alone, and step two adds the mask of one box, which the critic never sees.
+# The GAN paper's own method, for comparison.
+# Step one learns from noise alone; step two adds the mask of one box, which the critic never sees.
 #
 #   ctxaug train-gan DATA --config configs/gan_paper.yaml --detector runs/critic --out runs/paper
 #

@@ -47,8 +47,8 @@ from .masks.estimate import fill_masks as fill_masks
 from .paste.copy_paste import CopyPaste as CopyPaste
 from .paste.placements import Placements as Placements
 from .paste.settings import PasteSettings as PasteSettings
+from .recipes import load_settings as load_settings
 from .sample import Sample as Sample
-from .settings import load_settings as load_settings
 from .training.distributed import Hosts as Hosts
 from .training.distributed import join_hosts as join_hosts
 from .training.step import Aux as Aux

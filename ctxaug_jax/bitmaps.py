@@ -18,6 +18,11 @@ class Mask(ABC):
     def decode(self) -> "Bitmap":
         """Read the pixels, in the upright frame of the image."""
 
+    def content(self) -> bytes:
+        """Bytes that differ if the mask does."""
+        bitmap = self.decode()
+        return bitmap.box.tobytes() + np.packbits(bitmap.pixels).tobytes()
+
 
 @dataclass(frozen=True, eq=False)
 class Bitmap(Mask):

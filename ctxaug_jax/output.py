@@ -2,16 +2,20 @@
 
 import hashlib
 import json
+import logging
 import os
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 import filelock
 
 from ctxaug_jax.errors import CtxaugError
 from ctxaug_jax.parallel import thread_map
+
+logger = logging.getLogger(__name__)
 
 #: Lists an output folder's files with their hashes, which tells if a later run may replace it.
 MANIFEST = ".ctxaug-output.json"
@@ -51,9 +55,27 @@ def check_output(out: str | Path, inputs: Iterable[str | Path] = ()) -> None:
             )
 
 
+class Staging(NamedTuple):
+    """The folder that becomes the output, and one for work that is worth keeping until then."""
+
+    folder: Path
+    notes: Path
+
+
 @contextmanager
 def staged_folder(out: str | Path, inputs: Iterable[str | Path] = ()) -> Iterator[Path]:
     """Give a folder to write in, which becomes `out` only if the block ends without an error."""
+    with staged_job(out, inputs, None) as staging:
+        yield staging.folder
+
+
+@contextmanager
+def staged_job(out: str | Path, inputs: Iterable[str | Path], job: str | None) -> Iterator[Staging]:
+    """`staged_folder` for work that can be resumed, if `job` is a digest of all that decides it.
+
+    What a killed or interrupted start of the same job left is still in both folders. After a
+    failure of the disk, only the notes are.
+    """
     check_output(out, inputs)
     target = Path(out).resolve()
     work = target.with_name(f".{target.name}.partial")
@@ -63,25 +85,50 @@ def staged_folder(out: str | Path, inputs: Iterable[str | Path] = ()) -> Iterato
         lock.acquire(blocking=False)
     except filelock.Timeout:
         raise CtxaugError(f"Another run is writing {out}.") from None
-    new, old = work / "new", work / "old"
+    new, old, notes = work / "new", work / "old", work / f"notes-{job}"
+    kept: list[Path] = []
     try:
-        _remove(new, old)  # what a killed run left
-        new.mkdir()
-        yield new
-        names = _list_files(new)
-        files = dict(zip(names, thread_map(_digest, (new / name for name in names)), strict=True))
-        manifest = {"format_version": _MANIFEST_VERSION, "files": files}
-        (new / MANIFEST).write_text(json.dumps(manifest, indent=0), encoding="utf-8")
+        _put_back(old, target)
+        if job and notes.exists():
+            logger.info("Going on from where an earlier run for %s stopped.", out)
+        else:
+            _remove(new, *work.glob("notes-*"))
+        for folder in (new, notes):
+            folder.mkdir(exist_ok=True)
+        yield Staging(new, notes)
+        _write_manifest(new)
         check_output(out)  # the user may have put something there during a long run
         if target.exists():
             target.rename(old)
         new.rename(target)
+    except KeyboardInterrupt:
+        if job:
+            kept = [new, notes]
+            logger.info("The same command goes on from here. The work so far is in %s.", work)
+        raise
+    except OSError:
+        kept = [notes] if job and any(notes.glob("*")) else []
+        raise
     finally:
-        if old.exists() and not target.exists():
-            old.rename(target)
-        _remove(new, old)
+        _put_back(old, target)
+        _remove(*{new, notes}.difference(kept))
         lock.release()
-        _remove(work)
+        if not kept:
+            _remove(work)
+
+
+def _put_back(old: Path, target: Path) -> None:
+    """Restore an earlier output that was moved aside, unless the new one has taken its place."""
+    if old.exists() and not target.exists():
+        old.rename(target)
+    _remove(old)
+
+
+def _write_manifest(folder: Path) -> None:
+    names = _list_files(folder)
+    files = dict(zip(names, thread_map(_digest, (folder / name for name in names)), strict=True))
+    manifest = {"format_version": _MANIFEST_VERSION, "files": files}
+    (folder / MANIFEST).write_text(json.dumps(manifest, indent=0), encoding="utf-8")
 
 
 def write_atomically(path: str | Path, content: bytes) -> None:

@@ -1,11 +1,10 @@
-"""Frozen, validated settings, and reading them from YAML recipes."""
+"""Frozen, validated settings, and their plain form for YAML and JSON."""
 
 from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any, TypeVar, dataclass_transform
 
 import pydantic
-import yaml
 
 from ctxaug_jax.errors import CtxaugError
 
@@ -54,19 +53,3 @@ def from_plain(cls: type[T], values: Any, origin: Path) -> T:
 def to_plain(values: Any) -> dict[str, Any]:
     """Settings as a dictionary that JSON can hold."""
     return pydantic.TypeAdapter(type(values)).dump_python(values, mode="json")
-
-
-def load_settings(cls: type[T], path: str | Path) -> T:
-    """Read a YAML recipe. What it leaves out keeps its default."""
-    return from_plain(cls, read_yaml(Path(path)), Path(path))
-
-
-def read_yaml(path: Path) -> Any:
-    """The contents of a recipe. An empty one has no settings."""
-    try:
-        values = yaml.safe_load(path.read_bytes())
-    except OSError as error:
-        raise CtxaugError(f"Can't read the recipe {path}: {error.strerror}.") from error
-    except yaml.YAMLError as error:
-        raise CtxaugError(f"{path} is not valid YAML: {error}") from error
-    return {} if values is None else values

@@ -6,12 +6,12 @@ import socket
 import subprocess
 import sys
 
-PROGRAM = "import sys; from ctxaug_jax.cli.main import main; sys.exit(main())"
+PROGRAM = sys.executable, "-m", "ctxaug_jax"
 
 
 def spawn(*command, devices=1):
     return subprocess.Popen(
-        [sys.executable, "-c", PROGRAM, *map(str, command)],
+        [*PROGRAM, *map(str, command)],
         env=os.environ | {"JAX_NUM_CPU_DEVICES": str(devices)},
         stderr=subprocess.PIPE,
         text=True,

@@ -78,3 +78,12 @@ def test_a_single_file_leaves_nothing_beside_it(tmp_path):
     for content in (b"old", b"new"):
         write_atomically(tmp_path / "sub/a.json", content)
     assert [path.read_bytes() for path in (tmp_path / "sub").iterdir()] == [b"new"]
+
+
+def test_an_earlier_output_that_a_killed_run_had_moved_aside_comes_back(tmp_path):
+    produce(tmp_path / "out")
+    (tmp_path / ".out.partial").mkdir()
+    (tmp_path / "out").rename(tmp_path / ".out.partial/old")
+    with pytest.raises(KeyboardInterrupt):
+        produce(tmp_path / "out", "b.txt", interrupt)
+    assert names(tmp_path / "out") == ["a.txt"]

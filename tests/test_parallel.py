@@ -1,8 +1,10 @@
 import itertools
+import os
 
 import pytest
 
-from ctxaug_jax.parallel import thread_map
+from ctxaug_jax import CtxaugError, parallel
+from ctxaug_jax.parallel import process_map, thread_map
 
 
 def test_results_come_in_order_from_an_endless_stream():
@@ -12,3 +14,15 @@ def test_results_come_in_order_from_an_endless_stream():
 def test_an_error_reaches_the_caller():
     with pytest.raises(ZeroDivisionError):
         list(thread_map(lambda n: 1 / n, [2, 1, 0, 3]))
+
+
+def test_processes_keep_the_order_and_report_errors_and_deaths(monkeypatch):
+    monkeypatch.setattr(parallel, "core_count", lambda: 2)
+    offset = 5
+    results = list(process_map(lambda n: (n + offset, os.getpid()), range(20), chunk=3))
+    assert [value for value, _ in results] == list(range(5, 25))
+    assert os.getpid() not in {process for _, process in results}
+    with pytest.raises(ZeroDivisionError):
+        list(process_map(lambda n: 1 / n, [2, 1, 0, 3], chunk=1))
+    with pytest.raises(CtxaugError, match="worker process died"):
+        list(process_map(os._exit, [1], chunk=1))

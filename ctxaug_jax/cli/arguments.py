@@ -8,7 +8,7 @@ from typing import Annotated, TypeVar
 
 import tyro
 
-from ctxaug_jax.settings import load_settings
+from ctxaug_jax.recipes import load_settings
 
 T = TypeVar("T")
 

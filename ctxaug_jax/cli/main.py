@@ -28,6 +28,7 @@ COMMANDS = {
     "generate": "Write a data set of generated images.",
     "compare": "Find out whether pasting helps on your data.",
     "experiment": "Train and score a grid of detectors.",
+    "recipes": "List the recipes that come with the package, or print one.",
 }
 
 
@@ -50,6 +51,10 @@ def _set_up_process() -> None:
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.2")
 
 
+def _has_no_traceback(record: logging.LogRecord) -> bool:
+    return not record.exc_info
+
+
 @contextmanager
 def _notes_on_stderr() -> Iterator[None]:
     logger, handler = logging.getLogger("ctxaug_jax"), logging.StreamHandler()
@@ -57,6 +62,9 @@ def _notes_on_stderr() -> Iterator[None]:
     logger.addHandler(handler)
     # Libraries give the root logger a handler, which would print each note a second time.
     logger.propagate = False
+    # When a write fails, each of Orbax's threads logs a traceback. The error reaches us as well.
+    for name in ("absl", "asyncio", "concurrent.futures"):
+        logging.getLogger(name).addFilter(_has_no_traceback)
     try:
         yield
     finally:
@@ -77,6 +85,9 @@ def main(argv: Sequence[str] | None = None) -> int:
             call(module.run, argv[1:], prog=f"ctxaug {command}")
     except (CtxaugError, OSError) as error:
         print(*map(printable, f"error: {error}".split("\n")), sep="\n", file=sys.stderr)
+        return 1
+    except MemoryError:
+        print("error: There is not enough memory for this job.", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)

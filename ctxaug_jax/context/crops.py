@@ -108,6 +108,12 @@ class CropModel(ContextModel):
     max_candidates = 200
     _boxes_per_device = 10
 
+    def count_outcomes(self) -> int:
+        crops = jax.ShapeDtypeStruct((1, 32, 32, 3), np.float32)
+        return jax.eval_shape(CropNetwork.of(self.description).apply, self.variables, crops).shape[
+            1
+        ]
+
     def _scorer(self, image: Image) -> Callable[[Array], Array]:
         size = self.description.settings.crop.size
         side = canvas_side(size)

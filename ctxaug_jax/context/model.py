@@ -79,6 +79,10 @@ class ContextModel(ABC):
         return replicate(self.variables, self._mesh)
 
     @abstractmethod
+    def count_outcomes(self) -> int:
+        """How many scores the weights give a box, found without computing any."""
+
+    @abstractmethod
     def _scorer(self, image: Image) -> Callable[[Array], Array]:
         """Do the work that an image needs once; return a map from fractional boxes to scores."""
 

@@ -1,27 +1,21 @@
 """The whitened tile features of a data set, computed once before the head is trained."""
 
-from collections.abc import Iterator, Sequence
-from itertools import chain, islice
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-import safetensors.numpy
 from jaxtyping import Float32, UInt8
 
 from ctxaug_jax.context.tile_features import cut_tiles, describe_tiles, fit_whitening, whiten
 from ctxaug_jax.context.tiles import tiles_digest
-from ctxaug_jax.networks.pretrained import read_tensors
 from ctxaug_jax.networks.resnet import Architecture
-from ctxaug_jax.output import write_atomically
 from ctxaug_jax.parallel import thread_map
-from ctxaug_jax.progress import track
+from ctxaug_jax.resuming import Arrays, in_parts
 from ctxaug_jax.sample import Record
 from ctxaug_jax.training.mesh import gather, make_mesh, pad_rows, replicate, shard
-
-# Enough to estimate the principal components; the raw features of more would fill the memory.
-_WHITENING_IMAGES = 500
 
 
 class DescribedImages(NamedTuple):
@@ -34,27 +28,35 @@ class DescribedImages(NamedTuple):
 
 
 def describe_images(
-    records: Sequence[Record], architecture: Architecture | None, backbone: Any, cache: Path | None
+    records: Sequence[Record], architecture: Architecture | None, backbone: Any, notes: Path | None
 ) -> DescribedImages:
-    """Describe the images, or read what an earlier start of the same run left in `cache`."""
-    if cache and cache.exists():
-        return DescribedImages(**read_tensors(str(cache)))
+    """Describe the images, taking up what an earlier start of the same run left in `notes`."""
+    whitening: Arrays = {}
+
+    def describe(indices: Sequence[int], advance: Callable[[], None]) -> Arrays:
+        raw, digests = [], []
+        for rows, digest in _raw_features([records[n] for n in indices], architecture, backbone):
+            raw.append(rows)
+            digests.append(digest)
+            advance()
+        # One part is enough to estimate the principal components.
+        fitted = {} if whitening else fit_whitening(np.concatenate(raw))
+        on_device = jax.device_put(whitening or fitted)
+        features = np.stack([whiten(on_device, rows) for rows in raw])
+        return {"features": features, "digests": np.stack(digests), **fitted}
+
     # Shuffled, so that the first images are a fair sample even of a sorted data set.
-    order = np.random.default_rng(0).permutation(len(records))
-    raw = _raw_features([records[index] for index in order], architecture, backbone)
-    raw = track(raw, "Describing images", len(records))
-    first = list(islice(raw, _WHITENING_IMAGES))
-    whitening = fit_whitening(np.concatenate([features for features, _ in first]))
-    on_device = jax.device_put(whitening)
-    shape = (len(records), len(first[0][0]), whitening["matrix"].shape[1])
-    features, digests = np.empty(shape, np.float32), np.empty((len(records), 32), np.uint8)
-    for index, (rows, digest) in zip(order, chain(first, raw), strict=True):
-        features[index], digests[index] = whiten(on_device, rows), digest
-    described = DescribedImages(features, digests, **whitening)
-    if cache and jax.process_index() == 0:
-        cache.parent.mkdir(exist_ok=True)
-        write_atomically(cache, safetensors.numpy.save(described._asdict()))
-    return described
+    order, parts = np.random.default_rng(0).permutation(len(records)), []
+    # Hosts work in step, so one must not find a part that another is still to compute.
+    notes = notes if jax.process_count() == 1 else None
+    for part in in_parts(describe, order.tolist(), notes, "Describing images"):
+        whitening = whitening or {name: part[name] for name in ("mean", "matrix")}
+        parts.append(part)
+    features, digests = (
+        np.concatenate([part.pop(name) for part in parts])[np.argsort(order)]
+        for name in ("features", "digests")
+    )
+    return DescribedImages(features, digests, **whitening)
 
 
 def _raw_features(

@@ -106,8 +106,8 @@ def fit_tiles(lesson: Lesson, settings: ContextSettings, run: Run | None) -> Til
     steps = settings.steps or min(max(draws // size, _FEWEST_STEPS), _MOST_STEPS)
     pixels_only = settings.backbone == PIXELS
     architecture, backbone = (None, {}) if pixels_only else load_backbone(settings.backbone)
-    cache = run.folder / "features" / "tiles.safetensors" if run else None
-    described = describe_images(lesson.records, architecture, backbone, cache)
+    notes = run.folder / "features" if run else None
+    described = describe_images(lesson.records, architecture, backbone, notes)
     make = _batch_maker(lesson, described.features, size)
 
     def batches(start: int) -> Iterator[TileBatch]:

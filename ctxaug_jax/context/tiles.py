@@ -4,6 +4,8 @@ import hashlib
 from collections.abc import Callable, Mapping
 from functools import partial
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
@@ -33,6 +35,15 @@ class TileModel(ContextModel):
         """`known` has the whitened features of the training images, by `tiles_digest`."""
         super().__init__(description, variables)
         self._known = known or {}
+
+    def count_outcomes(self) -> int:
+        def score(weights: Variables, tiles: Array) -> Array:
+            raw = describe_tiles(self.description.architecture, weights.get("backbone"), tiles)
+            features = whiten(weights["whitening"], raw[0])
+            return score_tiles(weights["params"], features, places, places)
+
+        places, tiles = jnp.asarray(tile_boxes((8, 8))), cut_tiles(np.zeros((8, 8, 3), np.uint8))
+        return jax.eval_shape(score, self.variables, tiles[None]).shape[1]
 
     def _scorer(self, image: Image) -> Callable[[Array], Array]:
         tiles, weights = cut_tiles(image), self._weights

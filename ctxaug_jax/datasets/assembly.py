@@ -18,6 +18,7 @@ from ctxaug_jax.datasets.splits import UNLISTED, find_split, is_held_out, role
 from ctxaug_jax.datasets.stored_masks import Polygons, turn_mask
 from ctxaug_jax.datasets.tree import base_name, stem_of
 from ctxaug_jax.errors import CtxaugError, printable
+from ctxaug_jax.limits import check_objects
 from ctxaug_jax.progress import track
 from ctxaug_jax.sample import FLAGS, ImageSource, Record
 
@@ -127,7 +128,8 @@ def _usable_objects(
     """The objects with upright, clipped boxes. The rest are added to `skipped`."""
     frame = file.header.size if turn != 1 and isinstance(file, StoredImage) else file.size
     usable = []
-    for found in draft.objects(frame):
+    for count, found in enumerate(draft.objects(frame), 1):
+        check_objects(count, draft.name, draft.origin)
         if isinstance(found, Found):
             found = _clip(found, frame, classes[found.label])
         if isinstance(found, Unusable):

@@ -88,7 +88,9 @@ class Dataset:
     def __len__(self) -> int:
         return len(self.records)
 
-    def __getitem__(self, index: SupportsIndex) -> Sample:
+    def __getitem__(self, index: SupportsIndex | slice) -> Sample:
+        if isinstance(index, slice):
+            raise CtxaugError("A data set can't be sliced. Use data.subset(range(start, stop)).")
         return self.records[index.__index__()].load()
 
     def __iter__(self) -> Iterator[Sample]:

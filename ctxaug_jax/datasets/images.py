@@ -5,6 +5,7 @@ import io
 import struct
 import warnings
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path, PurePath
 from typing import IO, cast
@@ -15,6 +16,7 @@ import PIL.Image
 
 from ctxaug_jax.datasets.orientation import turn_pixels, turn_size
 from ctxaug_jax.errors import CtxaugError
+from ctxaug_jax.limits import check_size
 from ctxaug_jax.sample import Image, ImageSource, Record, Sample
 
 #: The usual suffix of each encoding that can be read, by Pillow's name for it.
@@ -99,6 +101,7 @@ class ImageFile(StoredImage):
     def read_bytes(self, start: int = 0) -> bytes:
         try:
             with self.path.open("rb", buffering=0) as file:
+                check_size(file.seek(0, io.SEEK_END), "image", self.path)
                 file.seek(start)
                 return file.readall()
         except OSError as error:
@@ -135,14 +138,33 @@ class AbsentImage(ImageSource):
         raise CtxaugError(f"The image {self.name} is missing.")
 
 
-def encode_pixels(pixels: Image, name: str) -> EncodedImage:
-    """Encode as JPEG if `name` has such a suffix, and otherwise as PNG, under that suffix."""
+class DeferredImage(StoredImage):
+    """What `encode_pixels` would give for pixels that are drawn only if they are asked for."""
+
+    def __init__(self, draw: Callable[[], Image], name: str, size: tuple[int, int]) -> None:
+        self._draw, self.size = draw, size
+        self.name, encoding = _encoded_as(name)
+        self.header = Header(size, 1, encoding, rgb=True)
+
+    def read_bytes(self, start: int = 0) -> bytes:
+        return encode_pixels(self._draw(), self.name).read_bytes(start)
+
+    def count_bytes(self) -> int:
+        return len(self.read_bytes())
+
+
+def _encoded_as(name: str) -> tuple[str, str]:
+    """The name and the encoding of new pixels: JPEG if `name` has such a suffix, or else PNG."""
     path = PurePath(name)
     if path.suffix.lower() in JPEG_SUFFIXES:
-        suffix, options = ".jpg", [cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY]
-    else:
-        suffix, options = ".png", []
-        name = f"{path.stem if path.suffix.lower() in IMAGE_SUFFIXES else name}.png"
+        return name, "JPEG"
+    return f"{path.stem if path.suffix.lower() in IMAGE_SUFFIXES else name}.png", "PNG"
+
+
+def encode_pixels(pixels: Image, name: str) -> EncodedImage:
+    name, encoding = _encoded_as(name)
+    suffix = ENCODINGS[encoding]
+    options = [cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY] if encoding == "JPEG" else []
     _, content = cv2.imencode(suffix, cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR), options)
     return EncodedImage(content.tobytes(), name)
 

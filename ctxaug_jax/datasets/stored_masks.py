@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
+import cv2
 import numpy as np
+from jaxtyping import Int64
 from pycocotools import mask as coco_mask
 
 from ctxaug_jax.bitmaps import Bitmap, Mask
@@ -18,6 +20,9 @@ class Polygons(Mask):
     rings: tuple[np.ndarray, ...]
     frame: tuple[int, int]
     estimated: bool = False
+
+    def content(self) -> bytes:
+        return b"".join(ring.tobytes() for ring in self.rings)
 
     def decode(self) -> Bitmap:
         # Only the window is filled, so the cost follows the object's size and not the image's.
@@ -59,14 +64,35 @@ class RunLengths(Mask):
         return rle if isinstance(self.counts, str) else coco_mask.frPyObjects(rle, *self.frame)
 
     def decode(self) -> Bitmap:
-        rle = self.compressed()
-        try:
-            pixels = coco_mask.decode(rle).view(bool)
-        except ValueError as error:
-            raise CtxaugError("A run-length mask is corrupt: it overruns its image.") from error
-        left, top, width, height = coco_mask.toBbox(rle).astype(int).tolist()
-        window = pixels[top : top + height, left : left + width]
-        return Bitmap.from_window(window, left, top, self.frame, self.estimated)
+        # Only the object's columns are filled. pycocotools would fill the whole image.
+        height, width = self.frame
+        runs = _unpack(self.counts) if isinstance(self.counts, str) else np.array(self.counts)
+        edges = runs.cumsum()
+        if runs.min() < 0 or max(runs.max(), edges[-1]) > height * width:
+            raise CtxaugError("A run-length mask is corrupt: it overruns its image.")
+        edges = edges[: len(edges) // 2 * 2]  # where each run of the object starts and ends
+        left, right = (edges[0] // height, -(-edges[-1] // height)) if len(edges) else (0, 0)
+        lengths = np.diff(np.concatenate([[left * height], edges, [right * height]]))
+        columns = np.repeat(np.arange(len(lengths)) % 2 == 1, lengths).reshape(-1, height)
+        top, skipped, rows, count = cv2.boundingRect(columns.view(np.uint8))
+        if not rows:
+            return Bitmap(np.zeros((0, 0), bool), 0, 0, self.frame, self.estimated)
+        window = columns[skipped : skipped + count, top : top + rows].view(np.uint8)
+        pixels = cv2.transpose(window).view(bool)
+        return Bitmap(pixels, int(left) + skipped, top, self.frame, self.estimated)
+
+
+def _unpack(text: str) -> Int64[np.ndarray, " runs"]:
+    """Run lengths from COCO's text: signed, five bits a letter, each less the one two before."""
+    codes = np.frombuffer(text.encode(), np.uint8).astype(np.int64) - 48
+    ends = np.flatnonzero(codes < 32)
+    starts = np.concatenate([[0], ends[:-1] + 1])
+    codes = codes & 31
+    codes[ends] -= 2 * (codes[ends] & 16)
+    places = np.arange(len(codes)) - starts.repeat(ends - starts + 1)
+    runs = np.add.reduceat(codes << 5 * places, starts)
+    runs[1::2], runs[2::2] = runs[1::2].cumsum(), runs[2::2].cumsum()
+    return runs
 
 
 @dataclass(frozen=True, eq=False, slots=True)

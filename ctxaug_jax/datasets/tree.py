@@ -13,6 +13,7 @@ from typing import Any
 from ctxaug_jax.datasets.images import IMAGE_SUFFIXES
 from ctxaug_jax.datasets.splits import is_plain, role
 from ctxaug_jax.errors import CtxaugError
+from ctxaug_jax.limits import MAX_DEPTH, check_size, read_limited
 from ctxaug_jax.output import MANIFEST
 
 _NOT_DATA = {"__MACOSX", "__pycache__", "node_modules", "site-packages"}
@@ -59,7 +60,8 @@ def split_of_image(path: str) -> list[str]:
     return [folder] if folder and is_plain(folder) else []
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, kind: str = "text") -> str:
+    check_size(path.stat().st_size, kind, path)
     try:
         text = path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
@@ -71,10 +73,12 @@ def read_text(path: Path) -> str:
 
 def read_json(path: Path, object_hook: Callable[[dict[str, Any]], Any] | None = None) -> Any:
     try:
-        return json.loads(path.read_bytes(), object_hook=object_hook)
+        return json.loads(read_limited(path, "JSON"), object_hook=object_hook)
     except UnicodeDecodeError as error:
         raise CtxaugError(f"Can't read {path}: its encoding is not UTF-8.") from error
-    except (ValueError, RecursionError) as error:
+    except RecursionError:
+        raise CtxaugError(f"{path} is nested too deeply to be read.") from None
+    except ValueError as error:
         raise CtxaugError(f"{path} is not valid JSON, or is incomplete: {error}.") from error
 
 
@@ -191,6 +195,8 @@ class Tree:
         real = os.path.realpath(folder)
         if real in above:  # a link to a folder that holds it
             return
+        if len(above) > MAX_DEPTH:
+            raise CtxaugError(f"{self.root} has folders nested over the limit of {MAX_DEPTH} deep.")
         try:
             entries = list(os.scandir(folder))
         except PermissionError:

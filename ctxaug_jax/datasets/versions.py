@@ -1,23 +1,27 @@
-"""Finding the images that are one photo in several versions, from their bytes and their names."""
+"""Finding the images that are one photo in several versions, from their bytes, names and labels."""
 
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import cache
 
 import cv2
 import numpy as np
 from jaxtyping import Float
 
+from ctxaug_jax.boxes import extent
 from ctxaug_jax.datasets.images import StoredImage
 from ctxaug_jax.datasets.orientation import turn_pixels
 from ctxaug_jax.datasets.splits import find_copies
 from ctxaug_jax.datasets.tree import stem_of
-from ctxaug_jax.sample import Record
+from ctxaug_jax.sample import Image, Record
 
 _AUGMENTED = re.compile(r"(_aug\d+)+$")
 _ROBOFLOW = re.compile(r"(.+?)\.rf\.\w+")
 _THUMBNAIL, _ALIKE = (16, 16), 0.9
+# The most that saving again moves a box, as a share of the image, and a thumbnail's colour.
+_SAME_BOXES, _SAME_COLOUR = 0.005, 4
 
 
 def versions_among(ours: Sequence[Record], theirs: Sequence[Record]) -> set[str]:
@@ -33,7 +37,7 @@ def with_other_versions(
     copies: set[str], ours: Sequence[Record], theirs: Sequence[Record]
 ) -> set[str]:
     """The ids of our exact `copies` of their images, and of our altered versions of them."""
-    found = copies | set(_roboflow_versions(ours, theirs))
+    found = copies.union(_roboflow_versions(ours, theirs), _saved_again(ours, theirs))
     return found | set(_augmented_versions(ours, theirs, found))
 
 
@@ -61,6 +65,39 @@ def _roboflow_versions(training: Sequence[Record], held_out: Sequence[Record]) -
             for record in records:
                 if np.tensordot(views, _thumbnail(record)).max() > _ALIKE:
                     yield record.id
+
+
+def _saved_again(training: Sequence[Record], held_out: Sequence[Record]) -> Iterator[str]:
+    """The ids of the images that are a held-out one, resized or encoded again with its labels.
+
+    Only images whose labels agree are decoded, so that a large data set costs little.
+    """
+    theirs, colours = _by_labels(held_out), cache(_colours)
+    for labels, records in _by_labels(training).items():
+        if others := theirs.get(labels):
+            outlines = np.array([_extents(one) for one in others])
+            for record in records:
+                near = np.flatnonzero(np.abs(outlines - _extents(record)).max(1) < _SAME_BOXES)
+                differences = (cv2.absdiff(colours(record), colours(others[n])) for n in near)
+                if any(difference.max() <= _SAME_COLOUR for difference in differences):
+                    yield record.id
+
+
+def _by_labels(records: Iterable[Record]) -> dict[bytes, list[Record]]:
+    groups = defaultdict(list)
+    for record in records:
+        if len(record.labels) and isinstance(record.file, StoredImage):
+            groups[np.sort(record.labels).tobytes()].append(record)
+    return groups
+
+
+def _extents(record: Record) -> Float[np.ndarray, " values"]:
+    """The boxes in fractions, in a form that doesn't depend on their order."""
+    return np.sort(record.boxes / extent(record.size), axis=0).ravel()
+
+
+def _colours(record: Record) -> Image:
+    return cv2.resize(record.file.decode(), _THUMBNAIL, interpolation=cv2.INTER_AREA)
 
 
 def _augmented_versions(
@@ -95,6 +132,6 @@ def _by_upload(records: Iterable[Record]) -> dict[str, list[Record]]:
 
 def _thumbnail(record: Record) -> Float[np.ndarray, "16 16"]:
     """Scaled so that the product of two is their correlation."""
-    small = cv2.resize(record.file.decode(), _THUMBNAIL, interpolation=cv2.INTER_AREA).mean(2)
+    small = _colours(record).mean(2)
     small -= small.mean()
     return small / max(float(np.linalg.norm(small)), 1e-6)

@@ -36,6 +36,7 @@ from ctxaug_jax.datasets.tree import (
     stem_of,
 )
 from ctxaug_jax.errors import CtxaugError
+from ctxaug_jax.limits import read_limited
 
 #: VOC has no list of classes, so output gets one, as COCO's `categories`.
 CATEGORIES = "categories.json"
@@ -87,12 +88,12 @@ def read_voc(tree: Tree) -> Listing | None:
 
 
 def _parse(tree: Tree, path: str) -> Element | None:
-    try:
-        document = fromstring((tree.root / path).read_bytes().lstrip(b" \t\r\n"))
-    except (ParseError, ValueError, LookupError) as error:
-        if tree.images_named(path) or tree.mentions(path, rb"<annotation"):
-            raise CtxaugError(f"{tree.root / path} is not valid XML: {error}.") from error
+    if not (tree.images_named(path) or tree.mentions(path, rb"(?i)<(\w+:)?annotation")):
         return None
+    try:
+        document = fromstring(read_limited(tree.root / path, "XML").lstrip(b" \t\r\n"))
+    except (ParseError, ValueError, LookupError) as error:
+        raise CtxaugError(f"{tree.root / path} is not valid XML: {error}.") from error
     for element in document.iter():
         element.tag = element.tag.rpartition("}")[2].lower()
     return document if document.tag == "annotation" else None

@@ -68,6 +68,7 @@ class Writer(ABC):
     def __init__(self, folder: Path, like: Dataset) -> None:
         self.folder, self.like = folder, like
         self.members: dict[str, list[tuple[str, str]]] = {}
+        self._made: set[Path] = set()
 
     def write(self, records: Iterable[tuple[Record, Sequence[str]]]) -> None:
         """Write records, each with its splits. One that comes again only joins more splits."""
@@ -87,17 +88,25 @@ class Writer(ABC):
         """Take what `write_entry` returns, in order, and write the files that all images share."""
 
     def put(self, path: str, content: bytes | str) -> None:
-        target = self.folder / path
-        target.parent.mkdir(parents=True, exist_ok=True)
-        target.write_bytes(content.encode() if isinstance(content, str) else content)
+        target, data = self.folder / path, content.encode() if isinstance(content, str) else content
+        if target.parent not in self._made:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            self._made.add(target.parent)
+        target.write_bytes(data)
 
     def put_image(self, folder: str, entry: Entry) -> None:
-        """Copy the image, or encode it again if some programs would not see it upright and RGB."""
-        file = entry.record.file
+        """Copy the image, or encode it again if some programs would not see it upright and RGB.
+
+        It gets its name once it is whole, so a job that is resumed keeps the images that it finds.
+        """
+        file, path = entry.record.file, f"{folder}/{entry.name}"
+        if (target := self.folder / path).exists() and target.stat().st_size:
+            return
         content = file.portable_bytes() if isinstance(file, StoredImage) else None
         if content is None:
             content = encode_pixels(file.decode(), entry.name).content
-        self.put(f"{folder}/{entry.name}", content)
+        self.put(f"{path}.partial", content)
+        (self.folder / f"{path}.partial").replace(target)
 
     def _entries(self, records: Iterable[tuple[Record, Sequence[str]]]) -> Iterator[Entry]:
         names: dict[str, Names] = defaultdict(Names)

@@ -1,5 +1,6 @@
 """Reading YOLO boxes and polygons, in the layouts of Ultralytics, Darknet, Roboflow and CVAT."""
 
+import io
 import logging
 import re
 from collections import Counter
@@ -146,7 +147,7 @@ def _set_classes(
 
 
 def _rows(path: Path) -> Iterator[tuple[int, list[float]]]:
-    for number, line in enumerate(read_text(path).split("\n"), 1):
+    for number, line in enumerate(io.StringIO(read_text(path)), 1):
         line = line.partition("#")[0].strip()
         # Commas with no space after them, among words that spaces part, are decimal commas.
         decimal = len(line.split()) > 4 and ", " not in line

@@ -14,6 +14,7 @@ from ctxaug_jax.datasets.images import IMAGE_SUFFIXES
 from ctxaug_jax.datasets.splits import listed, role
 from ctxaug_jax.datasets.tree import Tree, base_name, fold, folder_of, read_text, stem_of, suffix_of
 from ctxaug_jax.errors import CtxaugError
+from ctxaug_jax.limits import parse_yaml
 
 _NAME_FILES = ("classes.txt", "_classes.txt", "labels.txt", "names.txt", "predefined_classes.txt")
 _NOTHING = ("", "~", "null", "none")
@@ -54,12 +55,10 @@ def read_config(tree: Tree) -> Config | None:
     if len(best) > 1:
         raise CtxaugError(f"{tree.root} has several YOLO files: {listed(best)}. Name one of them.")
     path = tree.root / best[0]
+    # Every value stays text, so that classes called `no` or `010` keep their names.
+    values = parse_yaml(read_text(path, "YAML"), yaml.BaseLoader, path)
     try:
-        # Every value stays text, so that classes called `no` or `010` keep their names.
-        values = yaml.load(read_text(path), yaml.BaseLoader)
         return _config(path, {key.lower(): value for key, value in values.items()})
-    except (yaml.YAMLError, RecursionError) as error:
-        raise CtxaugError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from error
     except (AttributeError, TypeError, ValueError) as error:
         raise CtxaugError(
             f"{path} is not a valid YOLO file: `names` must list the classes, or map indices to "

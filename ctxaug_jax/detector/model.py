@@ -25,7 +25,7 @@ from ctxaug_jax.parallel import thread_map
 from ctxaug_jax.sample import Image, Record, check_image
 from ctxaug_jax.settings import settings
 from ctxaug_jax.training.mesh import make_mesh, pad_rows, replicate, shard
-from ctxaug_jax.training.model_files import load_model, save_model
+from ctxaug_jax.training.model_files import fitting_weights, load_model, save_model
 from ctxaug_jax.training.step import Variables
 
 _KIND = "detector"
@@ -138,4 +138,7 @@ def load_detector(folder: str | Path) -> Detector:
     """Open a folder that `train-detector` or `Detector.save` wrote."""
     about, variables = load_model(folder, _KIND, _Description)
     network = DetectorNetwork(len(about.classes), about.architecture, about.network)
+    with fitting_weights(folder):
+        images = jax.ShapeDtypeStruct((1, *[about.network.input_size] * 2, 3), np.uint8)
+        jax.eval_shape(network.apply, variables, images)
     return Detector(network, variables, about.classes, about.category_ids)

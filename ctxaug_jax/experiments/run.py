@@ -11,7 +11,7 @@ from ctxaug_jax.experiments.results import Results, Tally
 from ctxaug_jax.experiments.settings import Experiment
 from ctxaug_jax.experiments.trial import Trial, plan_trials, run_trial
 from ctxaug_jax.output import check_apart
-from ctxaug_jax.training.run import check_run_folder, describe_data, open_run
+from ctxaug_jax.training.run import check_run_folder, describe_data, describe_masks, open_run
 
 logger = logging.getLogger(__name__)
 
@@ -34,7 +34,8 @@ def run_experiment(
     trials = plan_trials(experiment, classes)
     _check_folder(out, images, trials)
     data = {"training": describe_data(images.training), "test": describe_data(images.test)}
-    identities = {trial: trial.identity(experiment) | data for trial in trials}
+    masks = {"masks": describe_masks(images.training)}
+    identities = {trial: trial.identity(experiment) | data | masks for trial in trials}
     for trial, identity in identities.items():
         check_run_folder(trial.folder(out), identity)
 

@@ -10,12 +10,11 @@ from ctxaug_jax.detector.settings import DetectorSettings
 from ctxaug_jax.gan.settings import GanSettings
 from ctxaug_jax.loaders.detection import GENERATED_SHARE
 from ctxaug_jax.paste.settings import PasteSettings
+from ctxaug_jax.recipes import find_recipe, load_settings, read_recipe
 from ctxaug_jax.settings import (
     Seed,
     Share,
     from_plain,
-    load_settings,
-    read_yaml,
     settings,
     to_plain,
 )
@@ -114,12 +113,12 @@ class Experiment:
 
 
 def load_experiment(path: str | Path) -> Experiment:
-    """Read a YAML file. Its `detector` may be a recipe's path, from the file's own folder."""
-    path = Path(path)
-    values = read_yaml(path)
+    """Read a YAML file, or a shipped one by name. Its `detector` may name another recipe."""
+    path = find_recipe(path)
+    values = read_recipe(path)
     if isinstance(values, dict):
         if isinstance(recipe := values.get("detector"), str):
-            values["detector"] = load_recipe(path.parent / recipe)
+            values["detector"] = load_recipe(find_recipe(recipe, path.parent))
         if isinstance(arms := values.get("arms"), dict):  # A name alone is an arm of defaults.
             values["arms"] = {name: {} if arm is None else arm for name, arm in arms.items()}
     return from_plain(Experiment, values, path)

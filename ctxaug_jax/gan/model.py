@@ -17,7 +17,7 @@ from ctxaug_jax.loaders.layouts import Layout
 from ctxaug_jax.networks.conv import on_cpu
 from ctxaug_jax.settings import settings
 from ctxaug_jax.training.mesh import make_mesh, pad_rows, replicate, shard
-from ctxaug_jax.training.model_files import load_model, save_model
+from ctxaug_jax.training.model_files import fitting_weights, load_model, save_model
 from ctxaug_jax.training.step import Variables
 
 _KIND, _DETECTOR = "gan", "detector"
@@ -119,9 +119,13 @@ class Gan:
 def load_gan(folder: str | Path) -> Gan:
     """Open a folder that `train-gan` or `Gan.save` wrote."""
     about, variables = load_model(folder, _KIND, _Description)
-    layouts = Layout(**variables.pop("layouts"))
+    generator = Generator(len(about.classes), about.generator)
+    with fitting_weights(folder):
+        layouts = Layout(**variables.pop("layouts"))
+        numbers = np.arange(len(layouts.labels))
+        _draw.eval_shape(generator, variables, layouts, jax.random.key(0), numbers)
     return Gan(
-        generator=Generator(len(about.classes), about.generator),
+        generator=generator,
         variables=variables,
         classes=about.classes,
         category_ids=about.category_ids,

@@ -1,20 +1,18 @@
 """Batches that depend only on the seed and the step, made by Grain for any kind of example."""
 
-import multiprocessing
 import os
-import threading
 import zlib
 from collections.abc import Callable, Generator
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any
 
-import cv2
 import grain
 import jax
 import numpy as np
 
 from ctxaug_jax.errors import CtxaugError
+from ctxaug_jax.parallel import core_count, set_up_worker
 
 _MAX_DEFAULT_WORKERS = 16
 
@@ -81,10 +79,17 @@ def load_batches(
     stream = batches.to_iter_dataset(grain.ReadOptions(min(ahead, 1), ahead))
     if workers:
         options = grain.MultiprocessingOptions(workers, per_worker_buffer_size=2)
-        stream = stream.mp_prefetch(options, worker_init_fn=_set_up_worker)
+        stream = stream.mp_prefetch(options, worker_init_fn=partial(_set_up_worker, os.getpid()))
     iterator = iter(stream)
     try:
         yield from iterator
+    except RuntimeError as error:
+        if "terminated unexpectedly" not in str(error):  # Grain has no class for it.
+            raise
+        raise CtxaugError(
+            "A loader process died, perhaps for lack of memory or of room in /dev/shm. "
+            "Run the same command with fewer --workers to go on from the last checkpoint."
+        ) from error
     finally:
         iterator.close()
 
@@ -116,7 +121,7 @@ def default_workers() -> int:
     """None on a CPU, where the network needs every core and one thread keeps up with it."""
     if jax.default_backend() == "cpu":
         return 0
-    return min(_MAX_DEFAULT_WORKERS, (os.cpu_count() or 1) - 1)
+    return min(_MAX_DEFAULT_WORKERS, core_count() - 1)
 
 
 def _make_batch(
@@ -141,13 +146,5 @@ def _order(count: int, seed: int, epoch: int) -> np.ndarray:
     return np.random.default_rng([seed, zlib.crc32(b"order"), epoch]).permutation(count)
 
 
-def _set_up_worker(index: int, count: int) -> None:
-    cv2.setNumThreads(1)
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
-
-
-def _exit_with_parent() -> None:
-    """Keep a worker from outliving a training process that was killed outright."""
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os._exit(1)
+def _set_up_worker(parent: int, index: int, count: int) -> None:
+    set_up_worker(parent)

@@ -1,7 +1,8 @@
 """Convolution by Winograd's minimal filtering (Lavin and Gray, 2016).
 
-With a 3 x 3 kernel, a tile of m x m outputs takes (m + 2)^2 products for each pair of channels instead of 9 m^2: a
-quarter as many for m = 4. It is built from ordinary operations, so gradients share the saving.
+With a 3 x 3 kernel, a tile of m x m outputs takes (m + 2)^2 products for each pair of channels
+instead of 9 m^2: a quarter as many for m = 4. It is built from ordinary operations, so gradients
+share the saving.
 """
 
 import math

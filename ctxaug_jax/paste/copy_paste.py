@@ -112,7 +112,12 @@ class CopyPaste:
 
     def plan(self, target: Sample | Record, rng: np.random.Generator) -> Plan:
         """Make every random choice for one image, without reading its pixels."""
-        return self._choose(admit(target) if isinstance(target, Sample) else target, rng)[0]
+        return self._choose(admit(target), rng)[0]
+
+    def preview(self, record: Record, rng: np.random.Generator) -> tuple[Record, Plan]:
+        """`apply` for the labels alone: the result still has the original's pixels."""
+        plan, stage = self._choose(record := admit(record), rng)
+        return stage.label(record), plan
 
     def draw(self, sample: Sample, plan: Plan) -> Sample:
         """Carry out a plan that was made for this sample."""
@@ -127,6 +132,8 @@ class CopyPaste:
         return _compose(sample, stage, plan)
 
     def _choose(self, target: Sample | Record, rng: np.random.Generator) -> tuple[Plan, Stage]:
+        if not isinstance(rng, np.random.Generator):
+            raise CtxaugError(f"rng must be a np.random.default_rng(seed), not {type(rng)}.")
         settings = self.settings
         stage = Stage(target, settings.max_hidden)
         pastes: list[Paste] = []
@@ -160,4 +167,4 @@ def _compose(sample: Sample, stage: Stage, plan: Plan) -> Sample:
         blend_into(image, layer, plan.blend)
     if plan.blend == "motion":
         image = motion_blur(image, plan.motion)
-    return stage.label(sample, image)
+    return stage.label(sample, image=image)

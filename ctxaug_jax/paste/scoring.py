@@ -1,7 +1,8 @@
 """Asking a context model about candidate boxes, to fill the placement table."""
 
 import zlib
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
+from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
@@ -16,13 +17,14 @@ from ctxaug_jax.paste.candidates import ShapeHistogram
 from ctxaug_jax.paste.placements import Placements
 from ctxaug_jax.paste.settings import LOWEST_FLOOR, PasteSettings
 from ctxaug_jax.paste.stage import Stage
-from ctxaug_jax.progress import track
+from ctxaug_jax.resuming import Arrays, in_parts
 from ctxaug_jax.sample import Image, Record
 
 #: The most rows kept for one image, which bounds the table whatever the number of classes.
 ROWS = 128
 # Candidates drawn for each one scored: most of them are taken, in a full image.
 _SURPLUS = 6
+_COLUMNS = ("boxes", "labels", "scores", "counts")
 
 
 @runtime_checkable
@@ -45,11 +47,12 @@ def score_placements(
     settings: PasteSettings = PasteSettings(),
     seed: int = 0,
     without: Collection[int] = (),
+    notes: Path | None = None,
 ) -> Placements:
     """Score free boxes in every image, with one call of the model each, and keep the best.
 
     The model may know only some of the data's classes; they are matched by name. The labels in
-    `without` are left out of the table too.
+    `without` are left out of the table too. Work so far is kept in the folder `notes`, to resume.
     """
     known = list(model.classes)
     matches = enumerate(match_classes(data.classes, known))
@@ -69,22 +72,28 @@ def score_placements(
         boxes = shapes.sample(rng, _SURPLUS * count)
         return record.file.decode(), _free_boxes(record, boxes, settings)[:count]
 
-    rows = []
-    prepared = track(thread_map(prepare, data.records), "Scoring places", len(data))
-    for image, boxes in prepared:
-        scores = np.zeros((0, len(columns)), np.float32)
-        if len(boxes):
-            pixels = boxes * extent(image.shape[:2])
-            scores = np.asarray(model.score(image, pixels), np.float32)[:, columns]
-        picks, labels = _best(scores, floor)
-        rows.append((boxes[picks], labels.astype(np.int32), scores[picks, labels]))
-    boxes, labels, scores = (np.concatenate(column) for column in zip(*rows, strict=True))
+    def score(records: Sequence[Record], advance: Callable[[], None]) -> Arrays:
+        rows = []
+        for image, boxes in thread_map(prepare, records):
+            scores = np.zeros((0, len(columns)), np.float32)
+            if len(boxes):
+                pixels = boxes * extent(image.shape[:2])
+                scores = np.asarray(model.score(image, pixels), np.float32)[:, columns]
+            picks, labels = _best(scores, floor)
+            rows.append(
+                (boxes[picks], labels.astype(np.int32), scores[picks, labels], [len(picks)])
+            )
+            advance()
+        return dict(zip(_COLUMNS, map(np.concatenate, zip(*rows, strict=True)), strict=True))
+
+    parts = list(in_parts(score, data.records, notes, "Scoring places"))
+    boxes, labels, scores, counts = (np.concatenate([p[name] for p in parts]) for name in _COLUMNS)
     return Placements(
         classes=classes,
         ids=tuple(record.id for record in data.records),
         fingerprints=tuple(fingerprint(record.file) for record in data.records),
         sizes=np.array([record.size for record in data.records], np.int32),
-        ends=np.cumsum([len(row[0]) for row in rows], dtype=np.int64),
+        ends=np.cumsum(counts, dtype=np.int64),
         boxes=boxes,
         labels=labels,
         scores=scores,

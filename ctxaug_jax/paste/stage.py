@@ -6,6 +6,7 @@ behind what is nearer.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import cv2
 import numpy as np
@@ -16,7 +17,7 @@ from ctxaug_jax.boxes import area
 from ctxaug_jax.paste.blending import OPAQUE, Layer
 from ctxaug_jax.paste.plan import Refusal
 from ctxaug_jax.paste.windows import box_bitmap, count_shared, pixels_within, without
-from ctxaug_jax.sample import Image, Record, Sample
+from ctxaug_jax.sample import A, Record, Sample
 
 # Without a true mask an object is somewhere in its box. A paste can't be drawn behind it, and
 # what covers a share of the box may cover a larger share of the object.
@@ -102,12 +103,12 @@ class Stage:
         self._truncated.append(truncated)
         return None
 
-    def label(self, original: Sample, image: Image) -> Sample:
-        """The sample with its new pixels and labels. Pastes follow the objects that were there."""
+    def label(self, original: A, **changes: Any) -> A:
+        """The sample or record with its new labels. Pastes follow the objects that were there."""
         added = np.ones(len(self.layers), bool)
         return replace(
             original,
-            image=image,
+            **changes,
             boxes=np.array(self.boxes),
             labels=np.array(self._labels),
             masks=tuple(self._masks),

@@ -1,6 +1,8 @@
 """Checkpoints, through Orbax. Every host takes part in each call."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +24,8 @@ class Checkpoints:
 
     def save(self, step: int, tree: Any) -> None:
         """Copy `tree` off the devices, and write it in the background."""
-        self._manager.save(step, args=ocp.args.StandardSave(jax.tree.leaves(tree)), force=True)
+        with self._writing():
+            self._manager.save(step, args=ocp.args.StandardSave(jax.tree.leaves(tree)), force=True)
 
     def restore(self, like: Any) -> tuple[int, Any]:
         """The newest readable checkpoint and its step; `(0, like)` if none was ever saved."""
@@ -45,4 +48,16 @@ class Checkpoints:
 
     def close(self) -> None:
         """Wait until all that was saved is on disk."""
-        self._manager.close()
+        with self._writing():
+            self._manager.close()
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        """A write that fails in the background is raised by the next call."""
+        try:
+            yield
+        except (OSError, ValueError) as error:  # TensorStore's faults are ValueErrors.
+            raise OSError(
+                f"Can't write a checkpoint in {self._folder}. Is the disk full? The earlier ones "
+                "are whole, and the same command goes on from the last."
+            ) from error

@@ -1,14 +1,18 @@
 """A finished model on disk: `model.safetensors` and `model.json`. Loading one runs no code."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
 import jax
 import numpy as np
 import safetensors.numpy
+from flax.errors import FlaxError
 from flax.traverse_util import flatten_dict, unflatten_dict
 
+from ctxaug_jax.datasets.tree import read_json
 from ctxaug_jax.errors import CtxaugError
 from ctxaug_jax.output import write_atomically
 from ctxaug_jax.settings import from_plain, to_plain
@@ -51,9 +55,9 @@ def load_model(
         hint = "its training is unfinished" if unfinished else "it has no model.json"
         raise CtxaugError(f"{folder} is not a trained model: {hint}.")
     try:
-        header = dict(json.loads(path.read_bytes()))
+        header = dict(read_json(path))
         version, found = int(header.pop("format_version")), header.pop("kind")
-    except (ValueError, TypeError, KeyError) as error:
+    except (ValueError, TypeError, KeyError, CtxaugError) as error:
         raise CtxaugError(f"{path} is damaged, or not from this program: {error}") from error
     if version > FORMAT_VERSION:
         raise CtxaugError(f"{folder} has the newer format {version}. Upgrade ctxaug-jax to use it.")
@@ -64,3 +68,15 @@ def load_model(
     except (OSError, safetensors.SafetensorError) as error:
         raise CtxaugError(f"Can't read {folder / 'model.safetensors'}: {error}") from error
     return from_plain(description, header, path), unflatten_dict(tensors, sep="/")
+
+
+@contextmanager
+def fitting_weights(folder: str | Path) -> Iterator[None]:
+    """For a dry run of a loaded model, which fails if its two files are not of one model."""
+    try:
+        yield
+    except (FlaxError, LookupError, TypeError, ValueError, ArithmeticError) as error:
+        raise CtxaugError(
+            f"The model {folder} is damaged: its weights don't fit the network and the classes "
+            "in its model.json."
+        ) from error

@@ -10,6 +10,7 @@ from typing import Any
 
 import filelock
 import jax
+import numpy as np
 from flax.traverse_util import flatten_dict
 
 from ctxaug_jax.datasets.dataset import Dataset
@@ -17,8 +18,11 @@ from ctxaug_jax.datasets.images import fingerprint
 from ctxaug_jax.errors import CtxaugError
 from ctxaug_jax.output import write_atomically
 from ctxaug_jax.parallel import thread_map
+from ctxaug_jax.sample import FLAGS, Record
 
 _IDENTITY, _LOCK, _METRICS = "run.json", ".lock", "metrics.jsonl"
+#: Of a run's folder, checkpoints included. A `run.json` with no version has the first.
+_FORMAT_VERSION = 1
 
 
 @dataclass(frozen=True)
@@ -59,6 +63,17 @@ def describe_data(data: Dataset) -> dict[str, Any]:
     }
 
 
+def describe_masks(data: Dataset) -> str:
+    """The part of a run's identity that matters only to pasting."""
+
+    def digest(record: Record) -> bytes:
+        masks = b"|".join(mask.content() if mask else b"" for mask in record.masks)
+        flags = np.stack([getattr(record, name) for name in FLAGS])
+        return hashlib.sha256(masks + flags.tobytes()).digest()
+
+    return hashlib.sha256(b"".join(thread_map(digest, data.records))).hexdigest()[:16]
+
+
 def describe_weights(variables: Any) -> str:
     """A model's part of a run's identity."""
     digest = hashlib.sha256()
@@ -94,7 +109,8 @@ def open_run(folder: str | Path, identity: Mapping[str, Any]) -> Iterator[Run]:
                 stack.enter_context(filelock.FileLock(folder / _LOCK, blocking=False))
             except filelock.Timeout as error:
                 raise CtxaugError(f"Another run is training in {folder}.") from error
-            write_atomically(folder / _IDENTITY, json.dumps(identity, indent=2).encode())
+            stored = {"format_version": _FORMAT_VERSION, **identity}
+            write_atomically(folder / _IDENTITY, json.dumps(stored, indent=2).encode())
         yield Run(folder)
 
 
@@ -109,9 +125,14 @@ def check_run_folder(folder: Path, identity: Mapping[str, Any]) -> None:
         raise CtxaugError(f"{folder} holds other files. Choose a new or empty folder.")
     try:
         before = flatten_dict(dict(json.loads((folder / _IDENTITY).read_bytes())), sep=".")
+        version = int(before.pop("format_version", 1))
     except (ValueError, TypeError) as error:
         raise CtxaugError(f"{folder / _IDENTITY} is damaged: {error}") from error
+    if version > _FORMAT_VERSION:
+        raise CtxaugError(f"{folder} has the newer format {version}. Upgrade ctxaug-jax to use it.")
     now = flatten_dict(json.loads(json.dumps(identity)), sep=".")
+    if "masks" in now:  # Not every release has recorded them.
+        before.setdefault("masks", now["masks"])
     changes = [
         f"{name} was {before.get(name)!r} and is now {now.get(name)!r}"
         for name in before | now

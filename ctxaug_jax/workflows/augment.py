@@ -2,29 +2,25 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import chain, count
+from itertools import chain
 from pathlib import Path
 
-import numpy as np
 from pydantic import NonNegativeInt, PositiveInt
 
 from ctxaug_jax.datasets.dataset import Dataset
-from ctxaug_jax.datasets.images import encode
 from ctxaug_jax.datasets.load import NoAnnotationsError, load_dataset, load_images
 from ctxaug_jax.datasets.splits import find_copies, is_held_out, training_name
-from ctxaug_jax.datasets.tree import stem_of, suffix_of
+from ctxaug_jax.datasets.tree import stem_of
 from ctxaug_jax.datasets.write import output_format, write_dataset
-from ctxaug_jax.datasets.writer import Names
 from ctxaug_jax.errors import CtxaugError
-from ctxaug_jax.output import check_output, staged_folder
-from ctxaug_jax.parallel import thread_map
+from ctxaug_jax.output import staged_job
 from ctxaug_jax.paste.collecting import with_classes
-from ctxaug_jax.paste.copy_paste import CopyPaste
-from ctxaug_jax.paste.plan import Plan
 from ctxaug_jax.progress import track
+from ctxaug_jax.resuming import job_digest
 from ctxaug_jax.sample import Record
 from ctxaug_jax.settings import settings
 from ctxaug_jax.workflows.augment_report import render_report
+from ctxaug_jax.workflows.copies import Copier
 from ctxaug_jax.workflows.outcome import Outcome
 from ctxaug_jax.workflows.pasting import PastingSettings, make_copy_paste
 
@@ -52,6 +48,8 @@ def augment(
 ) -> Outcome:
     """Write `data` to `out` with augmented copies of its training images, and a report.
 
+    If it is stopped, the same call goes on from there.
+
     Args:
         data: A data set or its path. With `options.cutouts`, it may be a folder of plain images.
         out: A new or empty folder, or an earlier output.
@@ -61,19 +59,18 @@ def augment(
     """
     dataset = _open(data, split, options)
     inputs = [*dataset.inputs, *options.inputs, *filter(None, [options.backgrounds])]
-    check_output(out, inputs)
     format = output_format(dataset, format)
     training = dataset.training_split()
-    paste = make_copy_paste(training, options, options.seed)
-    if paste is None:
-        raise CtxaugError("The placement `none` pastes nothing. Choose context or random.")
-    outcome = Outcome(training, paste, [])
-    copies = _copies(outcome, options, dataset)
-    # Originals go first, so that if names clash it is a copy that is renamed.
-    grown = chain(track(training.records, "Copying"), copies)
-    parts: dict[str | None, Iterable[Record]] = {next(iter(training.splits), None): grown}
-    parts.update((name, other.records) for name, other in dataset.other_splits().items())
-    with staged_folder(out, inputs) as folder:
+    with staged_job(out, inputs, _digest(dataset, options, format)) as (folder, notes):
+        paste = make_copy_paste(training, options, options.seed, notes)
+        if paste is None:
+            raise CtxaugError("The placement `none` pastes nothing. Choose context or random.")
+        outcome = Outcome(training, paste, [])
+        copies = _copies(outcome, options, dataset, folder)
+        # Originals go first, so that if names clash it is a copy that is renamed.
+        grown = chain(track(training.records, "Copying"), copies)
+        parts: dict[str | None, Iterable[Record]] = {next(iter(training.splits), None): grown}
+        parts.update((name, other.records) for name, other in dataset.other_splits().items())
         write_dataset(folder, parts, like=with_classes(dataset, paste.classes), format=format)
         if not outcome.pastes:
             reasons = "; ".join(f"{why} ({times})" for why, times in outcome.refusals())
@@ -82,6 +79,16 @@ def augment(
             paste.placements.save(folder / TABLE)
         (folder / REPORT).write_bytes(render_report(outcome, options.seed))
     return outcome
+
+
+def _digest(data: Dataset, options: AugmentSettings, format: str) -> str:
+    """All that decides the output, the program's own files included."""
+    weights = [
+        Path(name) for name in (options.mask_weights, options.context_model.backbone) if name
+    ]
+    program = sorted(Path(__file__).parents[1].rglob("*.py"))
+    labels = data.classes, data.category_ids, data.splits
+    return job_digest(options, format, weights, program, labels, *data.records)
 
 
 def _open(data: str | Path | Dataset, split: str | None, options: AugmentSettings) -> Dataset:
@@ -121,34 +128,13 @@ def _with_backgrounds(dataset: Dataset, folder: Path) -> Dataset:
     return replace(dataset, records=[*dataset.records, *extra], splits={**dataset.splits, **grown})
 
 
-def _copies(outcome: Outcome, options: AugmentSettings, dataset: Dataset) -> Iterator[Record]:
-    """Decode, paste and encode on all cores, and note each image's plans in `outcome`."""
-    records, names = outcome.training.records, Names()
-    # The stems that the originals are written under, which differ even if their own don't.
-    stems = [names.take(stem_of(record.file.name)) for record in records]
+def _copies(
+    outcome: Outcome, options: AugmentSettings, dataset: Dataset, folder: Path
+) -> Iterator[Record]:
+    """The copies to write into `folder`. Each image's plans are noted in `outcome`."""
     taken = {name for one in dataset.records for name in (one.id, stem_of(one.file.name))}
-
-    def work(index: int) -> tuple[list[Plan], list[Record]]:
-        streams = [np.random.default_rng([options.seed, index, n]) for n in range(options.copies)]
-        return _augment_image(records[index], stems[index], outcome.paste, streams, taken)
-
-    for plans, copies in track(thread_map(work, range(len(records))), "Pasting", len(records)):
+    written = {stem_of(path.name) for path in folder.rglob("*_aug*")}
+    copier = Copier(outcome.paste, options.copies, options.seed, taken, written)
+    for plans, copies in track(copier.copy_all(outcome.training), "Pasting", len(outcome.training)):
         outcome.plans.append(plans)
         yield from copies
-
-
-def _augment_image(
-    record: Record, stem: str, paste: CopyPaste, streams: list[np.random.Generator], taken: set[str]
-) -> tuple[list[Plan], list[Record]]:
-    original, suffix = record.load(), suffix_of(record.file.name)
-    # Data that was augmented before has some of these names already.
-    tags = (f"_aug{n}" for n in count(1) if not {f"{stem}_aug{n}", f"{record.id}_aug{n}"} & taken)
-    plans, copies = [], []
-    for rng in streams:
-        sample, plan = paste.apply(original, rng)
-        plans.append(plan)
-        if plan.pastes:
-            tag = next(tags)
-            copy = replace(sample, id=record.id + tag, source=stem)
-            copies.append(encode(copy, stem + tag + suffix))
-    return plans, copies

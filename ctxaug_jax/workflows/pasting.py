@@ -14,6 +14,7 @@ from ctxaug_jax.context.settings import ContextSettings
 from ctxaug_jax.datasets.dataset import Dataset
 from ctxaug_jax.datasets.splits import listed
 from ctxaug_jax.masks.estimate import fill_masks
+from ctxaug_jax.paste.collecting import with_classes
 from ctxaug_jax.paste.copy_paste import CopyPaste
 from ctxaug_jax.paste.placements import Placements
 from ctxaug_jax.paste.scoring import ContextModel, score_placements
@@ -55,8 +56,13 @@ class PastingSettings:
         return [folder for folder in (self.context, self.cutouts) if folder]
 
 
-def make_copy_paste(data: Dataset, options: PastingSettings, seed: int) -> CopyPaste | None:
-    """Learn all that pasting needs from the training split. None if the placement is `none`."""
+def make_copy_paste(
+    data: Dataset, options: PastingSettings, seed: int, notes: Path | None = None
+) -> CopyPaste | None:
+    """Learn all that pasting needs from the training split. None if the placement is `none`.
+
+    The slow steps keep their work in the folder `notes`, and a second call takes it up.
+    """
     if options.placement == "none":
         return None
     data = data.training_split()
@@ -66,21 +72,25 @@ def make_copy_paste(data: Dataset, options: PastingSettings, seed: int) -> CopyP
     masked = data
     if options.masks != "none" and not options.cutouts:
         masked = fill_masks(data, options.masks, options.mask_weights)
-    paste = CopyPaste.fit(masked, model, options.paste, table, seed, options.cutouts)
+    paste = CopyPaste.fit(masked, None, options.paste, table, seed, options.cutouts)
     if options.placement == "random" or paste.placements is not None:
         return paste
-    if paste.unlabelled:
+    unlearned = paste.unlabelled if model is None else []
+    if unlearned:
         logger.warning(
             "The data has no labelled object of %s to learn context from, so those cut-outs are "
             "placed at random.",
-            listed(paste.classes[label] for label in paste.unlabelled),
+            listed(paste.classes[label] for label in unlearned),
         )
-    if np.isin(paste.bank.entries["label"], paste.unlabelled).all():
+    if np.isin(paste.bank.entries["label"], unlearned).all():
         return paste
-    recipe = options.context_model
-    model = _fit_model(data, replace(recipe, seed=(recipe.seed + seed) % 2**32))
-    table = score_placements(data, model, paste.settings, seed, without=paste.unlabelled)
-    return paste.with_placements(table)
+    if model is None:
+        recipe = replace(options.context_model, seed=(options.context_model.seed + seed) % 2**32)
+        model = _fit_model(data, recipe, notes and notes / "context")
+    data, scores = with_classes(data, paste.classes), notes and notes / "scores"
+    return paste.with_placements(
+        score_placements(data, model, paste.settings, seed, unlearned, scores)
+    )
 
 
 def _load_model(folder: Path) -> ContextModel:
@@ -89,7 +99,10 @@ def _load_model(folder: Path) -> ContextModel:
     return load_context_model(folder)
 
 
-def _fit_model(data: Dataset, options: ContextSettings) -> ContextModel:
+def _fit_model(data: Dataset, options: ContextSettings, folder: Path | None) -> ContextModel:
     from ctxaug_jax.context.fit import fit_context_model
+    from ctxaug_jax.training.run import Run
 
-    return fit_context_model(data, options)
+    if folder:
+        folder.mkdir(exist_ok=True)
+    return fit_context_model(data, options, run=Run(folder) if folder else None)

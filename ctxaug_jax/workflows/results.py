@@ -13,6 +13,7 @@ from typing_extensions import TypedDict  # pydantic refuses the one in Python 3.
 from ctxaug_jax.boxes import sizes
 from ctxaug_jax.datasets.dataset import Dataset
 from ctxaug_jax.datasets.splits import listed
+from ctxaug_jax.datasets.tree import read_json
 from ctxaug_jax.errors import CtxaugError
 from ctxaug_jax.evaluation.detections import Detections
 from ctxaug_jax.output import write_atomically
@@ -74,7 +75,7 @@ def read_results(path: str | Path, data: Dataset) -> list[Detections]:
 
 def _read_rows(path: Path) -> list[_Row]:
     try:
-        return pydantic.TypeAdapter(list[_Row]).validate_python(json.loads(path.read_bytes()))
+        return pydantic.TypeAdapter(list[_Row]).validate_python(read_json(path))
     except OSError as error:
         raise CtxaugError(f"Can't read the results {path}: {error.strerror}.") from error
     except pydantic.ValidationError as error:
@@ -83,8 +84,6 @@ def _read_rows(path: Path) -> list[_Row]:
         raise CtxaugError(
             f"{path} is not a COCO results list: at {place}: {fault['msg']}."
         ) from error
-    except ValueError as error:
-        raise CtxaugError(f"{path} is not valid JSON: {error}") from error
 
 
 def _find_images(rows: Sequence[_Row], data: Dataset, path: Path) -> np.ndarray:

@@ -21,7 +21,7 @@ from ctxaug_jax.loaders.detection import GENERATED_SHARE, Augmenter, DetectionEx
 from ctxaug_jax.settings import Share, settings, to_plain
 from ctxaug_jax.training.loop import train
 from ctxaug_jax.training.mesh import check_batch_size
-from ctxaug_jax.training.run import describe_data, describe_files, open_run
+from ctxaug_jax.training.run import describe_data, describe_files, describe_masks, open_run
 from ctxaug_jax.workflows.pasting import PastingSettings, make_copy_paste
 
 logger = logging.getLogger(__name__)
@@ -126,6 +126,8 @@ def _identity(
     for name in ("context", "placements", "cutouts"):
         if path := getattr(options, name):
             identity[name] = describe_files(path)
+    if options.placement != "none":
+        identity["masks"] = describe_masks(data)
     return identity | {
         "data": describe_data(data),
         "generated": generated and describe_data(generated),

@@ -127,3 +127,25 @@ def test_roboflows_versions_of_a_held_out_photo_leak_and_its_namesakes_do_not():
         "2_jpg.rf.0c": picture(3),
     }
     assert leaks(train, {"1_jpg.rf.0d": picture(1, size=(64, 64))}) == ["1_jpg.rf.0a"]
+
+
+def test_a_held_out_photo_that_was_saved_again_leaks_and_one_with_like_labels_does_not():
+    def record(name, content):
+        file = EncodedImage(content, name)
+        box = np.array([[0.1, 0.2, 0.5, 0.9]]) * np.tile(file.size[::-1], 2)
+        return Record(id=name, file=file, boxes=box, labels=np.array([0]))
+
+    large = pixels(1, (200, 300))
+    records = [
+        record("val", png(large)),
+        record("smaller", picture(1, (100, 150), quality=90)),
+        record("other", picture(2, (200, 300))),
+        record("darker", png(large // 2)),
+    ]
+    splits = {"val": ("val",), "train": ("smaller", "other", "darker")}
+    assert Dataset(records=records, classes=("a",), splits=splits).leaks("train") == ["smaller"]
+
+
+def test_a_slice_is_refused_with_the_way_to_take_one():
+    with pytest.raises(CtxaugError, match="subset"):
+        with_splits({})[:1]

@@ -46,3 +46,11 @@ def test_an_outline_keeps_parts_and_holes_and_spans_its_box(pixels, margin):
     ring = outline(bitmap, box)
     assert [*ring.min(0), *ring.max(0)] == box.tolist()
     assert np.array_equal(Polygons((ring,), bitmap.frame).decode().to_array(), bitmap.to_array())
+
+
+@given(st.lists(st.integers(0, 5000), min_size=1, max_size=12))
+def test_long_and_empty_runs_decode_as_in_pycocotools(runs):
+    listed = RunLengths([*runs, 300 * 200 - sum(runs)], (300, 200))
+    packed = RunLengths(listed.compressed()["counts"].decode(), listed.frame)
+    expected = Bitmap.from_array(coco_mask.decode(listed.compressed()).astype(bool))
+    assert listed.content() == packed.content() == expected.content()

@@ -16,7 +16,7 @@ from ctxaug_jax.detector.training import (
 )
 from ctxaug_jax.loaders.detection import DetectionBatch
 from ctxaug_jax.networks.resnet import Architecture
-from ctxaug_jax.settings import load_settings
+from ctxaug_jax.recipes import load_settings
 from ctxaug_jax.training.mesh import make_mesh
 from ctxaug_jax.training.step import create_state
 from ctxaug_jax.workflows.train_detector import TrainDetectorSettings

@@ -1,3 +1,6 @@
+import os
+import signal
+
 import numpy as np
 import pytest
 
@@ -60,3 +63,11 @@ def test_a_users_error_in_a_worker_arrives_as_it_was_raised():
     with pytest.raises(CtxaugError) as caught:
         next(load_batches(broken, 3, batch_size=1, steps=1, workers=1))
     assert str(caught.value) == "a.jpg is cut short."
+
+
+def test_a_worker_that_is_killed_gives_a_message_and_no_hang():
+    def killed(draw):
+        os.kill(os.getpid(), signal.SIGKILL)
+
+    with pytest.raises(CtxaugError, match="A loader process died"):
+        next(load_batches(killed, 3, batch_size=1, steps=1, workers=1))

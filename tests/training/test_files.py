@@ -63,3 +63,11 @@ def test_a_folder_of_other_files_is_left_alone(tmp_path):
     with pytest.raises(CtxaugError, match="holds other files"), open_run(tmp_path, {}):
         pass
     assert [path.name for path in tmp_path.iterdir()] == ["thesis.tex"]
+
+
+def test_a_run_of_a_newer_format_is_refused(tmp_path):
+    with open_run(tmp_path, {}) as run:
+        run.log({"step": 1})
+    (tmp_path / "run.json").write_text('{"format_version": 99}')
+    with pytest.raises(CtxaugError, match="newer format 99"), open_run(tmp_path, {}):
+        pass

@@ -1,5 +1,7 @@
 import json
 import logging
+import resource
+import shutil
 import time
 
 import jax
@@ -70,6 +72,31 @@ def test_a_resumed_run_equals_an_unbroken_one(tmp_path, caplog):
     assert as_bytes(resumed) == as_bytes(fit(batches_of(), 5))
     assert [row["step"] for row in logged(tmp_path)] == [1, 2, 3, 4, 5]
     assert as_bytes(fit(batches_of(stop_at=5), 5, tmp_path)) == as_bytes(resumed)
+
+
+def test_a_full_disk_is_named_and_the_run_goes_on_from_the_last_checkpoint(tmp_path):
+    fit(batches_of(), 3, tmp_path)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+
+    def filling(start):
+        resource.setrlimit(resource.RLIMIT_FSIZE, (200, limits[1]))
+        return batches_of()(start)
+
+    try:
+        with pytest.raises(OSError, match="Is the disk full"):
+            fit(filling, 6, tmp_path)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert (tmp_path / "checkpoints" / "3").is_dir()
+    assert as_bytes(fit(batches_of(), 6, tmp_path)) == as_bytes(fit(batches_of(), 6))
+
+
+def test_a_half_written_checkpoint_is_passed_over_and_cleared(tmp_path):
+    fit(batches_of(), 3, tmp_path)
+    half = tmp_path / "checkpoints" / "4.orbax-checkpoint-tmp"
+    shutil.copytree(tmp_path / "checkpoints" / "2", half)
+    assert as_bytes(fit(batches_of(), 6, tmp_path)) == as_bytes(fit(batches_of(), 6))
+    assert not half.exists()
 
 
 def test_a_damaged_checkpoint_gives_way_to_the_one_before(tmp_path):

@@ -205,7 +205,7 @@ def test_the_papers_recipe_keeps_only_sure_places_among_200(scenes, folder, tmp_
         def score(self, image, boxes):
             return super().score(image, boxes) * 1.6  # only planes pass 0.8
 
-    def fit(data, options):
+    def fit(data, options, folder):
         assert options.model == "crop"
         return model
 
@@ -247,7 +247,7 @@ def test_source_names_the_original_when_stems_clash(tmp_path):
 class Leftmost:
     """A context model for which the last class belongs at the left, and nothing else anywhere."""
 
-    def __init__(self, data, _options=None):
+    def __init__(self, data, *_):
         self.classes = data.classes
 
     def score(self, image, boxes):

@@ -14,7 +14,7 @@ from ctxaug_jax.cli.main import main
 from ctxaug_jax.datasets.load import load_dataset
 from ctxaug_jax.datasets.write import save_dataset
 from ctxaug_jax.errors import CtxaugError
-from ctxaug_jax.settings import load_settings
+from ctxaug_jax.recipes import load_settings
 from ctxaug_jax.workflows.detect import detect
 from ctxaug_jax.workflows.train_detector import TrainDetectorSettings, train_detector
 from tests.detector.tiny import write_tiny_job
@@ -74,6 +74,9 @@ def test_changed_settings_or_data_are_refused_by_name(job, unbroken):
     moved = data.with_records(replace(one, boxes=one.boxes * 0.9) for one in data.records)
     with pytest.raises(CtxaugError, match=r"data\.labels_digest was"):
         train_detector(moved, unbroken, options)
+    swapped = data.with_records(replace(one, masks=one.masks[::-1]) for one in data.records)
+    with pytest.raises(CtxaugError, match="masks was"):
+        train_detector(swapped, unbroken, options)
 
 
 def test_a_run_that_never_began_does_not_hold_its_folder(job, tmp_path):
