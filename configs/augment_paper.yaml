@@ -3,8 +3,8 @@
 #   ctxaug augment VOC2012 --split Segmentation/train --config configs/augment_paper.yaml --out OUT
 #
 # This fine-tunes a ResNet-50 for up to 6,000 steps and then runs it 200 times an image: use an
-# accelerator. To be able to resume, train the model with `ctxaug train-context --model crop` and
-# pass it with --context. On a few hundred images few boxes reach 0.8, so few images get a paste.
+# accelerator.
+# On a few hundred images few boxes reach 0.8, so few images get a paste.
 placement: context
 masks: none
 context_model:

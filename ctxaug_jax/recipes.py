@@ -11,6 +11,7 @@ from ctxaug_jax.settings import from_plain
 
 T = TypeVar("T")
 
+_BASE = "based_on"
 _PACKAGE = Path(__file__).parent
 # A wheel has them in the package, and a checkout beside it.
 _SHIPPED = (_PACKAGE if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent) / "configs"
@@ -38,8 +39,20 @@ def load_settings(cls: type[T], path: str | Path) -> T:
     return from_plain(cls, read_recipe(path), path)
 
 
-def read_recipe(path: Path) -> Any:
-    """The contents of a recipe. An empty one has no settings."""
+def read_recipe(path: Path, readers: tuple[Path, ...] = ()) -> Any:
+    """The contents of a recipe. A map with the key `based_on` is laid over the recipe it names."""
+    if path.resolve() in readers:
+        raise CtxaugError(f"The recipe {path} is based on itself.")
+
+    def expand(values: Any) -> Any:
+        if not isinstance(values, dict):
+            return values
+        own = {key: expand(value) for key, value in values.items() if key != _BASE}
+        if _BASE not in values:
+            return own
+        base = find_recipe(str(values[_BASE]), path.parent)
+        return _laid_over(read_recipe(base, (*readers, path.resolve())), own)
+
     try:
         values = parse_yaml(read_limited(path, "YAML"), yaml.SafeLoader, path)
     except OSError as error:
@@ -47,4 +60,10 @@ def read_recipe(path: Path) -> Any:
             f"Can't read the recipe {path}: {error.strerror}. `ctxaug recipes` lists those that "
             "come with the package."
         ) from error
-    return {} if values is None else values
+    return {} if values is None else expand(values)
+
+
+def _laid_over(base: Any, own: Any) -> Any:
+    if not (isinstance(base, dict) and isinstance(own, dict)):
+        return own
+    return base | {key: _laid_over(base.get(key), value) for key, value in own.items()}

@@ -6,7 +6,7 @@
 split: Segmentation/train
 test_split: test
 metric: voc07
-detector: ../detector_paper.yaml
+detector: detector_paper
 seeds: [0, 1, 2]
 arms:
   base:

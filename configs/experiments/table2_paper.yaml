@@ -6,19 +6,10 @@
 split: Segmentation/train
 test_split: test
 metric: voc07
-detector: ../detector_paper.yaml
+detector: detector_paper
 seeds: [0, 1, 2]
 arms:
   base:
     placement: none
   context:
-    placement: context
-    masks: none
-    context_model: {model: crop}
-    paste: &paste
-      candidates: 200
-      min_score: 0.8
-      top_share: null
-      scale: [0.5, 1.5]
-      min_fill: 0.8
-      area: [0.007, 0.5]
+    based_on: augment_paper

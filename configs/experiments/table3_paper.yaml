@@ -6,35 +6,27 @@
 split: Segmentation/train
 test_split: test
 metric: voc07
-detector: ../detector_paper.yaml
+detector: detector_paper
 seeds: [0, 1, 2]
 classes: [aeroplane, bicycle, bird, boat, bottle]
 arms:
   base:
     placement: none
   context:
-    placement: context
+    based_on: augment_paper
     negatives_only: true
-    masks: none
-    context_model: {model: crop}
-    paste: &paste
-      candidates: 200
-      min_score: 0.8
-      top_share: null
-      scale: [0.5, 2.0]
-      min_fill: 0.8
-      area: [0.007, 0.5]
+    paste: {scale: [0.5, 2.0]}
   random:
+    based_on: augment_paper
     placement: random
     negatives_only: true
-    masks: none
-    paste: *paste
+    paste: {scale: [0.5, 2.0]}
   no context:
+    based_on: augment_paper
     placement: random
     control: remove_context
     paste_schedule: [1]
-    masks: none
-    paste: *paste
+    paste: {scale: [0.5, 2.0]}
   enlarge and reblend:
     placement: none
     control: enlarge

@@ -1,6 +1,7 @@
 """The entry point: picks the command, and turns the user's errors into one-line messages."""
 
 import argparse
+import functools
 import importlib
 import logging
 import os
@@ -44,15 +45,21 @@ def _choose_command(argv: Sequence[str]) -> str:
     return parser.parse_args(argv[:1] or ["--help"]).command
 
 
+@functools.cache
 def _set_up_process() -> None:
     reuse_freed_memory()
+    _hide_orbax_tracebacks()
     cache = platformdirs.user_cache_path("ctxaug") / "compiled"
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.2")
 
 
-def _has_no_traceback(record: logging.LogRecord) -> bool:
-    return not record.exc_info
+def _hide_orbax_tracebacks() -> None:
+    """When a write fails, each of its threads prints one. The error reaches us as well."""
+    for name in ("absl", "asyncio", "concurrent.futures"):
+        logging.getLogger(name).addFilter(lambda record: not record.exc_info)
+    show = sys.unraisablehook
+    sys.unraisablehook = lambda lost: str(lost.exc_value) == "Event loop is closed" or show(lost)
 
 
 @contextmanager
@@ -62,9 +69,6 @@ def _notes_on_stderr() -> Iterator[None]:
     logger.addHandler(handler)
     # Libraries give the root logger a handler, which would print each note a second time.
     logger.propagate = False
-    # When a write fails, each of Orbax's threads logs a traceback. The error reaches us as well.
-    for name in ("absl", "asyncio", "concurrent.futures"):
-        logging.getLogger(name).addFilter(_has_no_traceback)
     try:
         yield
     finally:

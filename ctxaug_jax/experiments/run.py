@@ -34,7 +34,7 @@ def run_experiment(
     trials = plan_trials(experiment, classes)
     _check_folder(out, images, trials)
     data = {"training": describe_data(images.training), "test": describe_data(images.test)}
-    masks = {"masks": describe_masks(images.training)}
+    masks = {"masks_digest": describe_masks(images.training)}
     identities = {trial: trial.identity(experiment) | data | masks for trial in trials}
     for trial, identity in identities.items():
         check_run_folder(trial.folder(out), identity)

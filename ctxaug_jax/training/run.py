@@ -131,8 +131,8 @@ def check_run_folder(folder: Path, identity: Mapping[str, Any]) -> None:
     if version > _FORMAT_VERSION:
         raise CtxaugError(f"{folder} has the newer format {version}. Upgrade ctxaug-jax to use it.")
     now = flatten_dict(json.loads(json.dumps(identity)), sep=".")
-    if "masks" in now:  # Not every release has recorded them.
-        before.setdefault("masks", now["masks"])
+    if "masks_digest" in now:  # Not every release has recorded it.
+        before.setdefault("masks_digest", now["masks_digest"])
     changes = [
         f"{name} was {before.get(name)!r} and is now {now.get(name)!r}"
         for name in before | now

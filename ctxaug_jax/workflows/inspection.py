@@ -20,7 +20,7 @@ def describe(data: Dataset) -> Json:
     training = training_name(list(data.splits))
     records = {record.id: record for record in data.records}
     splits = {name: _counts([records[key] for key in ids]) for name, ids in data.splits.items()}
-    sides = np.sqrt([side for record in data.records for side in area(record.boxes)])
+    sides = np.sqrt(area(np.concatenate([np.zeros((0, 4)), *(one.boxes for one in data.records)])))
     return {
         "format": data.format,
         **_counts(data.records),
@@ -28,7 +28,7 @@ def describe(data: Dataset) -> Json:
         "estimated_masks": sum(
             mask is not None and mask.estimated for one in data.records for mask in one.masks
         ),
-        **{flag: sum(int(getattr(one, flag).sum()) for one in data.records) for flag in FLAGS},
+        **{flag: sum(sum(getattr(one, flag).tolist()) for one in data.records) for flag in FLAGS},
         "sizes": {
             "image_width": _spread([record.size[1] for record in data.records]),
             "image_height": _spread([record.size[0] for record in data.records]),

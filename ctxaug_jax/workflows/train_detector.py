@@ -127,7 +127,7 @@ def _identity(
         if path := getattr(options, name):
             identity[name] = describe_files(path)
     if options.placement != "none":
-        identity["masks"] = describe_masks(data)
+        identity["masks_digest"] = describe_masks(data)
     return identity | {
         "data": describe_data(data),
         "generated": generated and describe_data(generated),

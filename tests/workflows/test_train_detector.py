@@ -75,7 +75,7 @@ def test_changed_settings_or_data_are_refused_by_name(job, unbroken):
     with pytest.raises(CtxaugError, match=r"data\.labels_digest was"):
         train_detector(moved, unbroken, options)
     swapped = data.with_records(replace(one, masks=one.masks[::-1]) for one in data.records)
-    with pytest.raises(CtxaugError, match="masks was"):
+    with pytest.raises(CtxaugError, match="masks_digest was"):
         train_detector(swapped, unbroken, options)
 
 

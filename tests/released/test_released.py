@@ -1,0 +1,55 @@
+"""What each release stored still opens. Its folder has tiny models, and what they gave then."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import safetensors.numpy
+
+import ctxaug_jax as ca
+
+pytestmark = pytest.mark.usefixtures("quick_compiles")
+
+
+@pytest.fixture(params=["0.1.0"])
+def expected(request, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(Path(__file__).parent / request.param, tmp_path / "copy"))
+    return safetensors.numpy.load_file("expected.safetensors")
+
+
+def test_models_and_tables_give_what_they_gave(expected):
+    data = ca.load_dataset("data")
+    scores = ca.load_context_model("context").score(data[0].image, data[0].boxes)
+    np.testing.assert_allclose(scores, expected["context"], atol=1e-4)
+    found = ca.load_detector("detector").detect(data[0].image)
+    np.testing.assert_allclose(found.scores[:3], expected["scores"], atol=1e-4)
+    np.testing.assert_allclose(found.boxes[:3], expected["boxes"], atol=1e-2)
+    gan = ca.load_gan("gan")
+    np.testing.assert_allclose(gan.draw(gan.layouts).astype(int), expected["drawn"], atol=1)
+    table = ca.Placements.load("placements.safetensors")
+    np.testing.assert_array_equal(table.scores, expected["placed"])
+    paste = ca.CopyPaste.fit(data, placements=table)
+    assert any(paste(sample, np.random.default_rng(0)).pasted.any() for sample in data)
+
+
+def test_a_run_goes_on_from_its_checkpoint(expected, caplog):
+    caplog.set_level("INFO", "ctxaug_jax")
+    before = safetensors.numpy.load_file("detector/model.safetensors")
+    settings = ca.load_settings(ca.TrainDetectorSettings, "recipe.yaml")
+    ca.train_detector(ca.load_dataset("data"), "detector", settings)
+    assert "Resumed from step 2 of 3" in caplog.text
+    for name, weights in safetensors.numpy.load_file("detector/model.safetensors").items():
+        np.testing.assert_allclose(weights, before[name], atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("folder", "load"),
+    [("context", ca.load_context_model), ("detector", ca.load_detector), ("gan", ca.load_gan)],
+)
+def test_weights_that_are_not_for_the_listed_classes_are_refused(expected, folder, load):
+    path = Path(folder, "model.json")
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"classes": ["boat", "car"]}))
+    with pytest.raises(ca.CtxaugError, match="weights don't fit"):
+        load(folder)
