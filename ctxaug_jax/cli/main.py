@@ -5,6 +5,7 @@ import functools
 import importlib
 import logging
 import os
+import re
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -31,6 +32,8 @@ COMMANDS = {
     "experiment": "Train and score a grid of detectors.",
     "recipes": "List the recipes that come with the package, or print one.",
 }
+# How OpenCV and XLA say it.
+_NO_MEMORY = "Insufficient memory|RESOURCE_EXHAUSTED"
 
 
 def _choose_command(argv: Sequence[str]) -> str:
@@ -90,7 +93,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (CtxaugError, OSError) as error:
         print(*map(printable, f"error: {error}".split("\n")), sep="\n", file=sys.stderr)
         return 1
-    except MemoryError:
+    except Exception as error:
+        if not (isinstance(error, MemoryError) or re.search(_NO_MEMORY, str(error))):
+            raise
         print("error: There is not enough memory for this job.", file=sys.stderr)
         return 1
     except KeyboardInterrupt:

@@ -44,7 +44,7 @@ class SamSegmenter:
             model, report = Sam2Model.from_pretrained(
                 str(Path(weights).expanduser()), use_safetensors=True, output_loading_info=True
             )
-        except (OSError, ValueError, RuntimeError) as error:
+        except Exception as error:  # The hub client's errors have no class in common.
             raise CtxaugError(
                 f"Can't load the SAM 2 model {weights!r} ({type(error).__name__}). Check the name "
                 "and the network, or give a folder with its config.json and model.safetensors."

@@ -52,7 +52,7 @@ def _download(name: str) -> Path:
         if isinstance(cached, str):
             return Path(cached)
         return Path(huggingface_hub.hf_hub_download(name, "model.safetensors"))
-    except (OSError, ValueError) as error:
+    except Exception as error:  # A broken download or proxy has no class in common with the rest.
         raise CtxaugError(
             f"Can't get the weights {name!r} from Hugging Face ({type(error).__name__}). "
             "Check the name and the network, or fetch its model.safetensors on another machine "

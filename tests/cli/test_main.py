@@ -1,6 +1,9 @@
 import subprocess
 import sys
 
+import cv2
+import jax.numpy as jnp
+import numpy as np
 import pytest
 
 from ctxaug_jax.cli.main import COMMANDS, main
@@ -38,3 +41,17 @@ def test_wrong_settings_are_named(tmp_path, capsys, recipe, flags, message):
     path.write_text(recipe, encoding="utf-8")
     assert main(["train-context", "data", "--out", "model", "--config", str(path), *flags]) == 1
     assert message in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "allocate",
+    [
+        lambda: np.empty(2**60, np.uint8),
+        lambda: cv2.resize(np.zeros((1, 1, 4)), (2**24, 2**24)),
+        lambda: jnp.zeros(2**58, "uint8").block_until_ready(),
+    ],
+)
+def test_running_out_of_memory_is_one_line(allocate, monkeypatch, capsys):
+    monkeypatch.setattr("ctxaug_jax.cli.inspect.load_dataset", lambda *_: allocate())
+    assert main(["inspect", "data"]) == 1
+    assert capsys.readouterr().err == "error: There is not enough memory for this job.\n"

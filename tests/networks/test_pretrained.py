@@ -47,3 +47,12 @@ def test_unusable_files_are_named(tmp_path):
     safetensors.numpy.save_file(tensors, path)
     with pytest.raises(CtxaugError, match=r"not a plain ResNet.*layer2\.0\.conv2\.weight"):
         load_backbone(str(path))
+
+
+def test_a_download_that_breaks_off_is_explained(monkeypatch):
+    def break_off(*arguments):
+        raise Exception("the connection closed")  # The client's own are no OSErrors either.
+
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", break_off)
+    with pytest.raises(CtxaugError, match="Check the name and the network"):
+        load_backbone("nobody/nothing")
