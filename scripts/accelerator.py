@@ -19,7 +19,7 @@ from benchmark import QUIET, ROWS
 from ctxaug_jax.output import write_atomically
 
 ROOT = Path(__file__).resolve().parents[1]
-CTXAUG = sys.executable, "-c", "import sys; from ctxaug_jax.cli.main import main; sys.exit(main())"
+CTXAUG = sys.executable, "-m", "ctxaug_jax"
 OFFLINE = {"HF_HUB_OFFLINE": "1", "CTXAUG_TEST_ANY_DEVICE": "1", **QUIET}
 
 

@@ -129,3 +129,8 @@ def test_links_and_the_files_that_are_named_exist(page):
             assert anchor in [re.sub(r"[^\w -]", "", t).lower().replace(" ", "-") for t in titles]
     for name in re.findall(r"`(\w+/[\w/]+\.(?:py|yaml))`", text):
         assert (ROOT / name).exists() or (ROOT / "ctxaug_jax" / name).exists()
+
+
+def test_every_public_name_is_in_the_reference():
+    text = (ROOT / "docs" / "api.md").read_text("utf-8")
+    assert [name for name in ca.__all__ if not re.search(rf"`{name}\b", text)] == []

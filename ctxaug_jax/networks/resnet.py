@@ -30,10 +30,6 @@ class Architecture:
     width: int = 64
 
 
-RESNET18 = Architecture((2, 2, 2, 2), bottleneck=False)
-RESNET50 = Architecture((3, 4, 6, 3), bottleneck=True)
-
-
 def normalise(pixels: Num[Array, "*axes 3"]) -> Float[Array, "*axes 3"]:
     """RGB from 0 to 255 as ImageNet networks expect it, in the back end's type for activations."""
     mean, std = (jnp.broadcast_to(v, pixels.shape) for v in (IMAGENET_MEAN, IMAGENET_STD))
