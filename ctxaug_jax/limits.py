@@ -65,7 +65,8 @@ def _check_yaml(content: str | bytes, origin: Path) -> None:
             anchor, before = opened.pop()
             sizes[anchor] = total - before
         total += sizes.get(event.anchor, 1) if isinstance(event, yaml.AliasEvent) else 1
-        if len(opened) > MAX_DEPTH:
+        inside_itself = isinstance(event, yaml.AliasEvent) and event.anchor in dict(opened)
+        if len(opened) > MAX_DEPTH or inside_itself:
             raise CtxaugError(f"{origin} is nested too deeply: the limit is {MAX_DEPTH} levels.")
         if total > _MAX_YAML_VALUES:
             raise CtxaugError(f"{origin} is too large: the limit is {_MAX_YAML_VALUES:,} values.")

@@ -6,6 +6,7 @@ import logging
 import os
 import shutil
 from collections.abc import Iterable, Iterator
+from concurrent.futures import BrokenExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -61,6 +62,16 @@ class Staging(NamedTuple):
     folder: Path
     notes: Path
 
+    def claim(self, key: str) -> None:
+        """Empty the folder, unless an earlier start filled it under the same key."""
+        marker = self.folder.with_name("key")
+        if not marker.exists() or marker.read_bytes() != key.encode():
+            _remove(self.folder)
+            self.folder.mkdir()
+            marker.write_bytes(key.encode())
+        for half_written in self.folder.glob(".*.partial"):
+            half_written.unlink()
+
 
 @contextmanager
 def staged_folder(out: str | Path, inputs: Iterable[str | Path] = ()) -> Iterator[Path]:
@@ -71,10 +82,10 @@ def staged_folder(out: str | Path, inputs: Iterable[str | Path] = ()) -> Iterato
 
 @contextmanager
 def staged_job(out: str | Path, inputs: Iterable[str | Path], job: str | None) -> Iterator[Staging]:
-    """`staged_folder` for work that can be resumed, if `job` is a digest of all that decides it.
+    """`staged_folder` for work that can be resumed, if `job` is a digest of what decides its notes.
 
     What a killed or interrupted start of the same job left is still in both folders. After a
-    failure of the disk, only the notes are.
+    failure of the machine, only the notes are.
     """
     check_output(out, inputs)
     target = Path(out).resolve()
@@ -89,12 +100,7 @@ def staged_job(out: str | Path, inputs: Iterable[str | Path], job: str | None) -
     kept: list[Path] = []
     try:
         _put_back(old, target)
-        if job and notes.exists():
-            logger.info("Going on from where an earlier run for %s stopped.", out)
-        else:
-            _remove(new, *work.glob("notes-*"))
-        for folder in (new, notes):
-            folder.mkdir(exist_ok=True)
+        _take_up(new, notes, out, job)
         yield Staging(new, notes)
         _write_manifest(new)
         check_output(out)  # the user may have put something there during a long run
@@ -106,8 +112,11 @@ def staged_job(out: str | Path, inputs: Iterable[str | Path], job: str | None) -
             kept = [new, notes]
             logger.info("The same command goes on from here. The work so far is in %s.", work)
         raise
-    except OSError:
-        kept = [notes] if job and any(notes.glob("*")) else []
+    except Exception as error:
+        # Bad input has to be changed, and is then another job.
+        passing = isinstance(error.__cause__, OSError | BrokenExecutor)
+        if job and (passing or not isinstance(error, CtxaugError)) and any(notes.glob("*")):
+            kept = [notes]
         raise
     finally:
         _put_back(old, target)
@@ -115,6 +124,19 @@ def staged_job(out: str | Path, inputs: Iterable[str | Path], job: str | None) -
         lock.release()
         if not kept:
             _remove(work)
+
+
+def _take_up(new: Path, notes: Path, out: str | Path, job: str | None) -> None:
+    """Keep what the same job left, and clear what any other did."""
+    if job and notes.exists():
+        logger.info("Going on from where an earlier run for %s stopped.", out)
+    else:
+        others = list(notes.parent.glob("notes-*"))
+        if job and others:
+            logger.info("Starting again: an earlier run for %s was not this job.", out)
+        _remove(new, *others)
+    for folder in (new, notes):
+        folder.mkdir(exist_ok=True)
 
 
 def _put_back(old: Path, target: Path) -> None:

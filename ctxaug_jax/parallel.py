@@ -39,11 +39,13 @@ def thread_map(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
         yield from _in_order(pool, function, items)
 
 
-def process_map(function: Callable[[T], R], items: Iterable[T], chunk: int) -> Iterator[R]:
-    """`thread_map` in processes, which get the function once and the items `chunk` at a time.
+def process_map(
+    function: Callable[[T], R], items: Iterable[T], chunk: int, scratch: Path
+) -> Iterator[R]:
+    """`thread_map` in processes, which get the items `chunk` at a time.
 
-    They take half a second to start, and stay for a few seconds after. A script that calls this
-    needs no `if __name__ == "__main__"`.
+    The function reaches them once, through a file in the folder `scratch`. They take half a second
+    to start, and stay for a few seconds after. A script needs no `__main__` guard for them.
     """
     if _worker_count() == 1 or multiprocessing.current_process().daemon:  # may have no children
         yield from thread_map(function, items)
@@ -53,7 +55,7 @@ def process_map(function: Callable[[T], R], items: Iterable[T], chunk: int) -> I
     )
     rest = iter(items)
     chunks = iter(lambda: list(itertools.islice(rest, chunk)), [])
-    with tempfile.TemporaryDirectory(prefix="ctxaug-") as folder:
+    with tempfile.TemporaryDirectory(dir=scratch) as folder:
         (path := Path(folder) / "function").write_bytes(cloudpickle.dumps(function))
         try:
             for results in _in_order(pool, partial(_map_chunk, path), chunks):

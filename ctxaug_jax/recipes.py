@@ -1,5 +1,6 @@
 """YAML recipes: the user's own files, and those that come with the package."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -39,8 +40,18 @@ def load_settings(cls: type[T], path: str | Path) -> T:
     return from_plain(cls, read_recipe(path), path)
 
 
-def read_recipe(path: Path, readers: tuple[Path, ...] = ()) -> Any:
-    """The contents of a recipe. A map with the key `based_on` is laid over the recipe it names."""
+def read_recipe(
+    path: Path,
+    prepare: Callable[[Any, Path], Any] = lambda values, path: values,
+    readers: tuple[Path, ...] = (),
+) -> Any:
+    """The contents of a recipe. A map with the key `based_on` is laid over the recipe it names.
+
+    Args:
+        path: Its file.
+        prepare: Changes the values of each file, given its path, before they are joined.
+        readers: The recipes that are based on this one.
+    """
     if path.resolve() in readers:
         raise CtxaugError(f"The recipe {path} is based on itself.")
 
@@ -51,7 +62,7 @@ def read_recipe(path: Path, readers: tuple[Path, ...] = ()) -> Any:
         if _BASE not in values:
             return own
         base = find_recipe(str(values[_BASE]), path.parent)
-        return _laid_over(read_recipe(base, (*readers, path.resolve())), own)
+        return _laid_over(read_recipe(base, prepare, (*readers, path.resolve())), own)
 
     try:
         values = parse_yaml(read_limited(path, "YAML"), yaml.SafeLoader, path)
@@ -60,7 +71,7 @@ def read_recipe(path: Path, readers: tuple[Path, ...] = ()) -> Any:
             f"Can't read the recipe {path}: {error.strerror}. `ctxaug recipes` lists those that "
             "come with the package."
         ) from error
-    return {} if values is None else expand(values)
+    return {} if values is None else expand(prepare(values, path))
 
 
 def _laid_over(base: Any, own: Any) -> Any:

@@ -1,14 +1,11 @@
-"""What lets a long job go on where it stopped: knowing that it is the same, and its stored work."""
+"""Long work over many images, stored part by part so that it can go on where it stopped."""
 
-import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from types import SimpleNamespace
-from typing import Any, TypeVar
+from typing import TypeVar
 
-import cloudpickle
 import numpy as np
 import safetensors.numpy
 
@@ -20,27 +17,6 @@ Arrays = dict[str, np.ndarray]
 
 #: Images whose results are stored together: about a minute of a backbone's work on a CPU.
 PART = 500
-
-
-class _Stamper(cloudpickle.Pickler):
-    def reducer_override(self, value: Any) -> Any:
-        if isinstance(value, Path):
-            return str, (str(value.absolute()), _stamp(value))
-        return super().reducer_override(value)
-
-
-def _stamp(path: Path) -> list[tuple[int, int, int]]:
-    files = sorted(path.rglob("*")) if path.is_dir() else [path]
-    states = (file.stat() for file in files if file.is_file())
-    return [(one.st_size, one.st_mtime_ns, one.st_ctime_ns) for one in states]
-
-
-def job_digest(*inputs: Any) -> str:
-    """A hash of any values, and of the size and times of the files at each `Path` among them."""
-    digest = hashlib.sha256()
-    for value in inputs:  # One at a time, since a pickler holds on to all that it has seen.
-        _Stamper(SimpleNamespace(write=digest.update)).dump(value)
-    return digest.hexdigest()
 
 
 def in_parts(

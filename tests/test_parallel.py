@@ -16,13 +16,13 @@ def test_an_error_reaches_the_caller():
         list(thread_map(lambda n: 1 / n, [2, 1, 0, 3]))
 
 
-def test_processes_keep_the_order_and_report_errors_and_deaths(monkeypatch):
+def test_processes_keep_the_order_and_report_errors_and_deaths(monkeypatch, tmp_path):
     monkeypatch.setattr(parallel, "core_count", lambda: 2)
     offset = 5
-    results = list(process_map(lambda n: (n + offset, os.getpid()), range(20), chunk=3))
+    results = list(process_map(lambda n: (n + offset, os.getpid()), range(20), 3, tmp_path))
     assert [value for value, _ in results] == list(range(5, 25))
     assert os.getpid() not in {process for _, process in results}
     with pytest.raises(ZeroDivisionError):
-        list(process_map(lambda n: 1 / n, [2, 1, 0, 3], chunk=1))
+        list(process_map(lambda n: 1 / n, [2, 1, 0, 3], 1, tmp_path))
     with pytest.raises(CtxaugError, match="worker process died"):
-        list(process_map(os._exit, [1], chunk=1))
+        list(process_map(os._exit, [1], 1, tmp_path))

@@ -44,3 +44,9 @@ def test_a_map_is_laid_over_the_recipe_that_it_is_based_on(tmp_path):
     (tmp_path / "base.yaml").write_text("{based_on: mine.yaml}")
     with pytest.raises(ca.CtxaugError, match="based on itself"):
         ca.load_settings(ca.TrainDetectorSettings, tmp_path / "mine.yaml")
+
+
+def test_an_experiment_changes_one_setting_of_its_bases_detector(tmp_path):
+    (tmp_path / "e.yaml").write_text("{based_on: experiments/table1_paper, detector: {steps: 7}}")
+    detector = ca.load_experiment(tmp_path / "e.yaml").detector
+    assert (detector.steps, detector.network.neck) == (7, "resskip")

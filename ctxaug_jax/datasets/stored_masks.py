@@ -58,6 +58,9 @@ class RunLengths(Mask):
         runs = cls((edges[1:] - edges[:-1]).tolist(), bitmap.frame)
         return cls(runs.compressed()["counts"].decode(), bitmap.frame, bitmap.estimated)
 
+    def content(self) -> bytes:
+        return str(self.counts).encode()
+
     def compressed(self) -> Any:
         """The form that pycocotools computes with."""
         rle = {"size": list(self.frame), "counts": self.counts}

@@ -4,11 +4,10 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import cache
 
 import cv2
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, UInt8
 
 from ctxaug_jax.boxes import extent
 from ctxaug_jax.datasets.images import StoredImage
@@ -20,8 +19,9 @@ from ctxaug_jax.sample import Image, Record
 _AUGMENTED = re.compile(r"(_aug\d+)+$")
 _ROBOFLOW = re.compile(r"(.+?)\.rf\.\w+")
 _THUMBNAIL, _ALIKE = (16, 16), 0.9
-# The most that saving again moves a box, as a share of the image, and a thumbnail's colour.
-_SAME_BOXES, _SAME_COLOUR = 0.005, 4
+# The most that saving again moves a box, as a share of the image, and changes a pixel by.
+_SAME_BOXES, _SAME_COLOUR, _SAME_DETAIL = 0.005, 4, 24
+_MOST_ALIKE = 2
 
 
 def versions_among(ours: Sequence[Record], theirs: Sequence[Record]) -> set[str]:
@@ -72,15 +72,27 @@ def _saved_again(training: Sequence[Record], held_out: Sequence[Record]) -> Iter
 
     Only images whose labels agree are decoded, so that a large data set costs little.
     """
-    theirs, colours = _by_labels(held_out), cache(_colours)
+    theirs = _by_labels(held_out)
     for labels, records in _by_labels(training).items():
         if others := theirs.get(labels):
-            outlines = np.array([_extents(one) for one in others])
+            outlines = np.array([_extents(one) for one in others]).T.copy()
             for record in records:
-                near = np.flatnonzero(np.abs(outlines - _extents(record)).max(1) < _SAME_BOXES)
-                differences = (cv2.absdiff(colours(record), colours(others[n])) for n in near)
-                if any(difference.max() <= _SAME_COLOUR for difference in differences):
+                gaps = np.abs(outlines - _extents(record)[:, None]).max(0)
+                near = np.flatnonzero(gaps < _SAME_BOXES)
+                # Where many share their boxes, the camera is fixed, and likeness proves nothing.
+                if len(near) <= _MOST_ALIKE and any(_looks_same(record, others[n]) for n in near):
                     yield record.id
+
+
+def _looks_same(*records: Record) -> bool:
+    """In colour from afar, and in every detail that half the smaller image's size keeps."""
+    images = [record.file.decode() for record in records]
+    height, width = min(record.size for record in records)
+    half = (width + 1) // 2, (height + 1) // 2
+    return all(
+        cv2.absdiff(*(_shrunk(image, size) for image in images)).mean(2).max() <= most
+        for size, most in ((_THUMBNAIL, _SAME_COLOUR), (half, _SAME_DETAIL))
+    )
 
 
 def _by_labels(records: Iterable[Record]) -> dict[bytes, list[Record]]:
@@ -96,8 +108,8 @@ def _extents(record: Record) -> Float[np.ndarray, " values"]:
     return np.sort(record.boxes / extent(record.size), axis=0).ravel()
 
 
-def _colours(record: Record) -> Image:
-    return cv2.resize(record.file.decode(), _THUMBNAIL, interpolation=cv2.INTER_AREA)
+def _shrunk(image: Image, size: tuple[int, int]) -> UInt8[np.ndarray, "rows columns 3"]:
+    return cv2.resize(image, size, interpolation=cv2.INTER_AREA)
 
 
 def _augmented_versions(
@@ -132,6 +144,6 @@ def _by_upload(records: Iterable[Record]) -> dict[str, list[Record]]:
 
 def _thumbnail(record: Record) -> Float[np.ndarray, "16 16"]:
     """Scaled so that the product of two is their correlation."""
-    small = _colours(record).mean(2)
+    small = _shrunk(record.file.decode(), _THUMBNAIL).mean(2)
     small -= small.mean()
     return small / max(float(np.linalg.norm(small)), 1e-6)

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path
 
+from ctxaug_jax.datasets.digests import describe_data, describe_masks
 from ctxaug_jax.errors import CtxaugError
 from ctxaug_jax.experiments.data import Images, load_images_of, scored_classes
 from ctxaug_jax.experiments.report import write_report
@@ -11,7 +12,7 @@ from ctxaug_jax.experiments.results import Results, Tally
 from ctxaug_jax.experiments.settings import Experiment
 from ctxaug_jax.experiments.trial import Trial, plan_trials, run_trial
 from ctxaug_jax.output import check_apart
-from ctxaug_jax.training.run import check_run_folder, describe_data, describe_masks, open_run
+from ctxaug_jax.training.run import check_run_folder, open_run
 
 logger = logging.getLogger(__name__)
 

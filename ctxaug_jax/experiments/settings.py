@@ -2,7 +2,7 @@
 
 from dataclasses import field, fields
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, PositiveInt
 
@@ -115,13 +115,16 @@ class Experiment:
 def load_experiment(path: str | Path) -> Experiment:
     """Read a YAML file, or a shipped one by name. Its `detector` may name another recipe."""
     path = find_recipe(path)
-    values = read_recipe(path)
+    return from_plain(Experiment, read_recipe(path, _spell_out), path)
+
+
+def _spell_out(values: Any, path: Path) -> Any:
     if isinstance(values, dict):
         if isinstance(recipe := values.get("detector"), str):
-            values["detector"] = load_recipe(find_recipe(recipe, path.parent))
+            values["detector"] = to_plain(load_recipe(find_recipe(recipe, path.parent)))
         if isinstance(arms := values.get("arms"), dict):  # A name alone is an arm of defaults.
             values["arms"] = {name: {} if arm is None else arm for name, arm in arms.items()}
-    return from_plain(Experiment, values, path)
+    return values
 
 
 def load_recipe(path: Path) -> DetectorSettings:

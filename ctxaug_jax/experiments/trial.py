@@ -11,6 +11,7 @@ import numpy as np
 import safetensors.numpy
 
 from ctxaug_jax.datasets.dataset import Dataset
+from ctxaug_jax.datasets.digests import describe_files
 from ctxaug_jax.datasets.writer import safe_name
 from ctxaug_jax.detector.settings import DetectorSettings
 from ctxaug_jax.errors import CtxaugError
@@ -21,7 +22,6 @@ from ctxaug_jax.experiments.treatment import Treatment
 from ctxaug_jax.output import write_atomically
 from ctxaug_jax.progress import track
 from ctxaug_jax.settings import to_plain
-from ctxaug_jax.training.run import describe_files
 from ctxaug_jax.workflows.generate import generate
 from ctxaug_jax.workflows.train_detector import TrainDetectorSettings, train_detector
 from ctxaug_jax.workflows.train_gan import train_gan

@@ -18,9 +18,13 @@ class Checkpoints:
     """The two newest checkpoints of a run. One becomes visible only when it is complete."""
 
     def __init__(self, folder: Path) -> None:
-        self._folder = folder
+        self._folder = folder = folder.resolve()
+        if str(folder).encode(errors="replace").decode() != str(folder):
+            raise CtxaugError(f"Checkpoints need a path that is valid text, and {folder} is not.")
         options = ocp.CheckpointManagerOptions(max_to_keep=2, cleanup_tmp_directories=True)
-        self._manager = ocp.CheckpointManager(folder.resolve(), options=options)
+        # With OCDBT, Orbax takes a `[` in the path for a pattern, and saves what it can't restore.
+        handler = ocp.StandardCheckpointHandler(use_ocdbt=False)
+        self._manager = ocp.CheckpointManager(folder, options=options, item_handlers=handler)
 
     def save(self, step: int, tree: Any) -> None:
         """Copy `tree` off the devices, and write it in the background."""

@@ -171,7 +171,8 @@ def train(
     best = _best(state, math.inf, 0) if early_stopping else {}
     done, meter = 0, _Meter(run, log_every)
     with ExitStack() as stack:
-        if run:
+        checkpoints = None
+        if run and run.checkpoints:
             from ctxaug_jax.training.checkpoints import Checkpoints  # Orbax is slow to import.
 
             checkpoints = stack.enter_context(closing(Checkpoints(run.folder / "checkpoints")))
@@ -204,7 +205,7 @@ def train(
                 deadline = time.monotonic() + checkpoint_seconds
                 meter.settle(flush=is_over())
                 _require_finite(_all_finite(state), done, run)
-                if run:
+                if checkpoints:
                     checkpoints.save(done, (state, best))
             bar.update(task, completed=done, description=f"{description}, loss {meter.loss:.3f}")
     return best["state"] if early_stopping else state

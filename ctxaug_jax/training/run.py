@@ -10,15 +10,10 @@ from typing import Any
 
 import filelock
 import jax
-import numpy as np
 from flax.traverse_util import flatten_dict
 
-from ctxaug_jax.datasets.dataset import Dataset
-from ctxaug_jax.datasets.images import fingerprint
 from ctxaug_jax.errors import CtxaugError
 from ctxaug_jax.output import write_atomically
-from ctxaug_jax.parallel import thread_map
-from ctxaug_jax.sample import FLAGS, Record
 
 _IDENTITY, _LOCK, _METRICS = "run.json", ".lock", "metrics.jsonl"
 #: Of a run's folder, checkpoints included. A `run.json` with no version has the first.
@@ -27,9 +22,15 @@ _FORMAT_VERSION = 1
 
 @dataclass(frozen=True)
 class Run:
-    """An open run folder. Only the first host writes its small files."""
+    """An open run folder. Only the first host writes its small files.
+
+    Attributes:
+        folder: Where it is.
+        checkpoints: False for training that is quicker to repeat than to save.
+    """
 
     folder: Path
+    checkpoints: bool = True
 
     def log(self, row: Mapping[str, float]) -> None:
         if jax.process_index() == 0:
@@ -49,46 +50,12 @@ class Run:
             write_atomically(path, "".join(kept).encode())
 
 
-def describe_data(data: Dataset) -> dict[str, Any]:
-    """A data set's part of a run's identity. Images count by content, so they may be moved."""
-    labels = hashlib.sha256()
-    for record in data.records:
-        labels.update(record.boxes.tobytes() + record.labels.tobytes() + record.crowd.tobytes())
-    images = "".join(thread_map(fingerprint, [record.file for record in data.records]))
-    return {
-        "images": len(data),
-        "classes": data.classes,
-        "labels_digest": labels.hexdigest()[:16],
-        "pixels_digest": hashlib.sha256(images.encode()).hexdigest()[:16],
-    }
-
-
-def describe_masks(data: Dataset) -> str:
-    """The part of a run's identity that matters only to pasting."""
-
-    def digest(record: Record) -> bytes:
-        masks = b"|".join(mask.content() if mask else b"" for mask in record.masks)
-        flags = np.stack([getattr(record, name) for name in FLAGS])
-        return hashlib.sha256(masks + flags.tobytes()).digest()
-
-    return hashlib.sha256(b"".join(thread_map(digest, data.records))).hexdigest()[:16]
-
-
 def describe_weights(variables: Any) -> str:
     """A model's part of a run's identity."""
     digest = hashlib.sha256()
     for leaf in jax.device_get(jax.tree.leaves(variables)):
         digest.update(leaf.tobytes())
     return f"weights with digest {digest.hexdigest()[:16]}"
-
-
-def describe_files(path: Path) -> str:
-    """A file's or a folder's part of a run's identity: its content, so that it may be moved."""
-    digest = hashlib.sha256()
-    for file in sorted([path, *path.glob("[!.]*"), *path.glob("[!.]*/[!.]*")]):
-        if file.is_file():
-            digest.update(file.read_bytes())
-    return f"files with digest {digest.hexdigest()[:16]}"
 
 
 @contextmanager

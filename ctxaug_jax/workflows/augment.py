@@ -1,13 +1,15 @@
 """Augmenting a data set on disk: the originals, copies with pasted objects, and a report."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from dataclasses import fields, replace
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 from pydantic import NonNegativeInt, PositiveInt
 
 from ctxaug_jax.datasets.dataset import Dataset
+from ctxaug_jax.datasets.digests import describe_data, describe_files, describe_masks, digest_of
 from ctxaug_jax.datasets.load import NoAnnotationsError, load_dataset, load_images
 from ctxaug_jax.datasets.splits import find_copies, is_held_out, training_name
 from ctxaug_jax.datasets.tree import stem_of
@@ -15,10 +17,11 @@ from ctxaug_jax.datasets.write import output_format, write_dataset
 from ctxaug_jax.errors import CtxaugError
 from ctxaug_jax.output import staged_job
 from ctxaug_jax.paste.collecting import with_classes
+from ctxaug_jax.paste.copy_paste import CopyPaste
+from ctxaug_jax.paste.placements import Placements
 from ctxaug_jax.progress import track
-from ctxaug_jax.resuming import job_digest
 from ctxaug_jax.sample import Record
-from ctxaug_jax.settings import settings
+from ctxaug_jax.settings import settings, to_plain
 from ctxaug_jax.workflows.augment_report import render_report
 from ctxaug_jax.workflows.copies import Copier
 from ctxaug_jax.workflows.outcome import Outcome
@@ -61,10 +64,12 @@ def augment(
     inputs = [*dataset.inputs, *options.inputs, *filter(None, [options.backgrounds])]
     format = output_format(dataset, format)
     training = dataset.training_split()
-    with staged_job(out, inputs, _digest(dataset, options, format)) as (folder, notes):
+    with staged_job(out, inputs, _job(training, options)) as staging:
+        folder, notes = staging
         paste = make_copy_paste(training, options, options.seed, notes)
         if paste is None:
             raise CtxaugError("The placement `none` pastes nothing. Choose context or random.")
+        staging.claim(_result(dataset, paste, format))
         outcome = Outcome(training, paste, [])
         copies = _copies(outcome, options, dataset, folder)
         # Originals go first, so that if names clash it is a copy that is renamed.
@@ -81,14 +86,26 @@ def augment(
     return outcome
 
 
-def _digest(data: Dataset, options: AugmentSettings, format: str) -> str:
-    """All that decides the output, the program's own files included."""
-    weights = [
-        Path(name) for name in (options.mask_weights, options.context_model.backbone) if name
-    ]
-    program = sorted(Path(__file__).parents[1].rglob("*.py"))
-    labels = data.classes, data.category_ids, data.splits
-    return job_digest(options, format, weights, program, labels, *data.records)
+def _job(training: Dataset, options: AugmentSettings) -> str:
+    """A digest of all that decides the context model and its scores, the program included."""
+    files = [options.context, Path(options.context_model.backbone).expanduser()]
+    files += sorted(Path(__file__).parents[1].rglob("*.py"))
+    contents = [describe_files(path) for path in files if path]
+    return digest_of(to_plain(options), contents, _describe(training))
+
+
+def _result(dataset: Dataset, paste: CopyPaste, format: str) -> str:
+    """A digest of what else decides the images that are written."""
+    others = [_describe(split) for split in dataset.other_splits().values()]
+    table = paste.placements and [getattr(paste.placements, one.name) for one in fields(Placements)]
+    return digest_of(
+        format, list(dataset.splits), others, paste.bank.path.name, paste.bank.entries, table
+    )
+
+
+def _describe(data: Dataset) -> list[Any]:
+    names = [(record.id, record.file.name) for record in data.records]
+    return [describe_data(data), describe_masks(data), names]
 
 
 def _open(data: str | Path | Dataset, split: str | None, options: AugmentSettings) -> Dataset:
@@ -135,6 +152,7 @@ def _copies(
     taken = {name for one in dataset.records for name in (one.id, stem_of(one.file.name))}
     written = {stem_of(path.name) for path in folder.rglob("*_aug*")}
     copier = Copier(outcome.paste, options.copies, options.seed, taken, written)
-    for plans, copies in track(copier.copy_all(outcome.training), "Pasting", len(outcome.training)):
+    results = copier.copy_all(outcome.training, folder.parent)
+    for plans, copies in track(results, "Pasting", len(outcome.training)):
         outcome.plans.append(plans)
         yield from copies

@@ -6,6 +6,7 @@ from collections.abc import Set as AbstractSet
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import count
+from pathlib import Path
 
 import numpy as np
 
@@ -45,7 +46,8 @@ class Copier:
     taken: AbstractSet[str]
     written: AbstractSet[str]
 
-    def copy_all(self, data: Dataset) -> Iterator[Copies]:
+    def copy_all(self, data: Dataset, scratch: Path) -> Iterator[Copies]:
+        """Yield each image's results in order. `scratch` is a folder for a temporary file."""
         # The stems that the originals are written under, which differ even if their own don't.
         names, records = Names(), data.records
         jobs = ((n, one, names.take(stem_of(one.file.name))) for n, one in enumerate(records))
@@ -53,7 +55,9 @@ class Copier:
         if pixels < _WORTH_PROCESSES:
             results = thread_map(self._copy, jobs)
         else:
-            results = process_map(self._copy, jobs, math.ceil(_TASK * len(records) / pixels))
+            results = process_map(
+                self._copy, jobs, math.ceil(_TASK * len(records) / pixels), scratch
+            )
         for record, (plans, copies) in zip(records, results, strict=True):
             pasted = (plan for plan in plans if plan.pastes)
             yield plans, list(map(partial(self._drawable, record), pasted, copies))

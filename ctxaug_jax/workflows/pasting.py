@@ -12,6 +12,7 @@ import numpy as np
 
 from ctxaug_jax.context.settings import ContextSettings
 from ctxaug_jax.datasets.dataset import Dataset
+from ctxaug_jax.datasets.digests import digest_of
 from ctxaug_jax.datasets.splits import listed
 from ctxaug_jax.masks.estimate import fill_masks
 from ctxaug_jax.paste.collecting import with_classes
@@ -87,7 +88,8 @@ def make_copy_paste(
     if model is None:
         recipe = replace(options.context_model, seed=(options.context_model.seed + seed) % 2**32)
         model = _fit_model(data, recipe, notes and notes / "context")
-    data, scores = with_classes(data, paste.classes), notes and notes / "scores"
+    data = with_classes(data, paste.classes)
+    scores = notes and notes / f"scores-{digest_of(paste.classes, unlearned)}"
     return paste.with_placements(
         score_placements(data, model, paste.settings, seed, unlearned, scores)
     )
@@ -103,6 +105,8 @@ def _fit_model(data: Dataset, options: ContextSettings, folder: Path | None) -> 
     from ctxaug_jax.context.fit import fit_context_model
     from ctxaug_jax.training.run import Run
 
-    if folder:
-        folder.mkdir(exist_ok=True)
-    return fit_context_model(data, options, run=Run(folder) if folder else None)
+    if folder is None:
+        return fit_context_model(data, options)
+    folder.mkdir(exist_ok=True)
+    # The tile model's time is in its features, which are kept either way.
+    return fit_context_model(data, options, run=Run(folder, checkpoints=options.model == "crop"))

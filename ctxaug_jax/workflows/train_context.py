@@ -6,8 +6,9 @@ from ctxaug_jax.context.fit import fit_context_model
 from ctxaug_jax.context.model import ContextModel
 from ctxaug_jax.context.settings import ContextSettings
 from ctxaug_jax.datasets.dataset import Dataset
+from ctxaug_jax.datasets.digests import describe_data
 from ctxaug_jax.settings import to_plain
-from ctxaug_jax.training.run import describe_data, open_run
+from ctxaug_jax.training.run import open_run
 
 
 def train_context(

@@ -9,6 +9,7 @@ import jax
 import numpy as np
 
 from ctxaug_jax.datasets.dataset import Dataset, match_classes
+from ctxaug_jax.datasets.digests import describe_data, describe_files, describe_masks
 from ctxaug_jax.datasets.load import load_dataset
 from ctxaug_jax.datasets.splits import listed
 from ctxaug_jax.detector.model import Detector
@@ -21,7 +22,7 @@ from ctxaug_jax.loaders.detection import GENERATED_SHARE, Augmenter, DetectionEx
 from ctxaug_jax.settings import Share, settings, to_plain
 from ctxaug_jax.training.loop import train
 from ctxaug_jax.training.mesh import check_batch_size
-from ctxaug_jax.training.run import describe_data, describe_files, describe_masks, open_run
+from ctxaug_jax.training.run import open_run
 from ctxaug_jax.workflows.pasting import PastingSettings, make_copy_paste
 
 logger = logging.getLogger(__name__)

@@ -8,6 +8,7 @@ import jax
 import numpy as np
 
 from ctxaug_jax.datasets.dataset import Dataset
+from ctxaug_jax.datasets.digests import describe_data
 from ctxaug_jax.detector.model import Detector
 from ctxaug_jax.gan.layouts import layouts_of
 from ctxaug_jax.gan.model import Gan
@@ -20,7 +21,7 @@ from ctxaug_jax.reports.sheets import save_sheet, with_boxes
 from ctxaug_jax.settings import to_plain
 from ctxaug_jax.training.loop import train
 from ctxaug_jax.training.mesh import check_batch_size
-from ctxaug_jax.training.run import Run, describe_data, describe_weights, open_run
+from ctxaug_jax.training.run import Run, describe_weights, open_run
 
 logger = logging.getLogger(__name__)
 

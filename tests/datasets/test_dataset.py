@@ -136,13 +136,16 @@ def test_a_held_out_photo_that_was_saved_again_leaks_and_one_with_like_labels_do
         return Record(id=name, file=file, boxes=box, labels=np.array([0]))
 
     large = pixels(1, (200, 300))
+    scratched = large.copy()
+    scratched[100, 150:154] ^= 128
     records = [
         record("val", png(large)),
         record("smaller", picture(1, (100, 150), quality=90)),
         record("other", picture(2, (200, 300))),
         record("darker", png(large // 2)),
+        record("scratched", png(scratched)),
     ]
-    splits = {"val": ("val",), "train": ("smaller", "other", "darker")}
+    splits = {"val": ("val",), "train": ("smaller", "other", "darker", "scratched")}
     assert Dataset(records=records, classes=("a",), splits=splits).leaks("train") == ["smaller"]
 
 

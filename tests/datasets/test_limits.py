@@ -44,6 +44,7 @@ PAST_A_LIMIT = [
     ({"a.jpg": 0, "data.yaml": "names: [a]"}, "data.yaml", "limit for YAML files"),
     ({"a.jpg": 0, "annotations.json": "[" * 10**6}, None, "nested too deeply"),
     ({"a.jpg": 0, "data.yaml": "names: " + "[" * 70 + "]" * 70}, None, "nested too deeply"),
+    ({"a.jpg": 0, "data.yaml": "names: &a [*a]"}, None, "nested too deeply"),
     ({"a.jpg": 0, "data.yaml": ALIASES}, None, "1,000,000 values"),
     ({"a.jpg": 0, "a.xml": ENTITIES}, None, "not valid XML"),
     ({"d/" * 70 + "a.jpg": 0}, None, "folders nested"),

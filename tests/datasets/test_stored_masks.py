@@ -53,4 +53,4 @@ def test_long_and_empty_runs_decode_as_in_pycocotools(runs):
     listed = RunLengths([*runs, 300 * 200 - sum(runs)], (300, 200))
     packed = RunLengths(listed.compressed()["counts"].decode(), listed.frame)
     expected = Bitmap.from_array(coco_mask.decode(listed.compressed()).astype(bool))
-    assert listed.content() == packed.content() == expected.content()
+    assert listed.decode().content() == packed.decode().content() == expected.content()

@@ -91,6 +91,11 @@ def test_a_full_disk_is_named_and_the_run_goes_on_from_the_last_checkpoint(tmp_p
     assert as_bytes(fit(batches_of(), 6, tmp_path)) == as_bytes(fit(batches_of(), 6))
 
 
+def test_brackets_in_the_path_do_not_keep_a_run_from_resuming(tmp_path):
+    fit(batches_of(), 2, tmp_path / "run [1]")
+    assert int(fit(batches_of(stop_at=0), 3, tmp_path / "run [1]").step) == 3
+
+
 def test_a_half_written_checkpoint_is_passed_over_and_cleared(tmp_path):
     fit(batches_of(), 3, tmp_path)
     half = tmp_path / "checkpoints" / "4.orbax-checkpoint-tmp"

@@ -19,7 +19,7 @@ from ctxaug_jax.context import tile_dataset
 from ctxaug_jax.workflows import copies, pasting
 from tests.datasets.builders import contents, picture
 from tests.gan.tiny import CLASSES, layout_of, tiny_settings
-from tests.paste.builders import Oracle
+from tests.paste.builders import Oracle, disc, save_cutout
 from tests.processes import PROGRAM
 
 RANDOM = ca.AugmentSettings(placement="random", copies=2)
@@ -151,15 +151,19 @@ def test_augment_draws_no_image_twice(data, format, tmp_path, monkeypatch):
     assert contents(tmp_path / "out") == contents(tmp_path / "unbroken")
 
 
-@pytest.mark.parametrize("change", ["image", "label", "seed"])
+@pytest.mark.parametrize("change", ["image", "label", "cutout", "seed"])
 def test_augment_starts_again_after_any_change(data, change, tmp_path, monkeypatch):
-    data, options = shutil.copytree(data, tmp_path / "data"), RANDOM
+    save_cutout(tmp_path / "cutouts" / "ball" / "a.png", disc(100, 100, 60))
+    data = shutil.copytree(data, tmp_path / "data")
+    options = replace(RANDOM, cutouts=tmp_path / "cutouts" if change == "cutout" else None)
     stop_at_the_report(monkeypatch, data, tmp_path / "out", options)
     if change == "image":
         next(data.glob("images/*")).write_bytes(picture(size=(240, 320)))
     elif change == "label":
         text = (data / "annotations.json").read_text()
         (data / "annotations.json").write_text(text.replace('"iscrowd":0', '"iscrowd":1', 3))
+    elif change == "cutout":
+        (options.cutouts / "ball").rename(options.cutouts / "car")
     else:
         options = replace(options, seed=1)
     for name in ("out", "fresh"):
@@ -167,18 +171,19 @@ def test_augment_starts_again_after_any_change(data, change, tmp_path, monkeypat
     assert contents(tmp_path / "out") == contents(tmp_path / "fresh")
 
 
-def test_augment_scores_only_the_images_that_it_had_not(data, tmp_path, monkeypatch):
+@pytest.mark.parametrize("fault", [KeyboardInterrupt, MemoryError])
+def test_augment_scores_only_the_images_that_it_had_not(data, fault, tmp_path, monkeypatch):
     class Stopping(Oracle):
         def score(self, image, boxes):
             if len(self.calls) == 2:
-                raise KeyboardInterrupt
+                raise fault
             return super().score(image, boxes)
 
     scenes, options = ca.make_scenes(3, seed=2), ca.PasteSettings(candidates=30)
     models = [Stopping(scenes), Oracle(scenes), Oracle(scenes)]
     monkeypatch.setattr(resuming, "PART", 2)
     monkeypatch.setattr(pasting, "_fit_model", lambda *_, left=iter(models): next(left))
-    with pytest.raises(KeyboardInterrupt):
+    with pytest.raises(fault):
         ca.augment(data, tmp_path / "out", ca.AugmentSettings(paste=options))
     for name in ("out", "unbroken"):
         ca.augment(data, tmp_path / name, ca.AugmentSettings(paste=options))
