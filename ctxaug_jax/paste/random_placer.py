@@ -28,6 +28,7 @@ class RandomPlacer(Placer):
     _QUANTILES = np.linspace(0.02, 0.98, 49)
     # Places compared for one proposal: the first that overlaps the least is taken.
     _PLACES = 4
+    _DRAWS = 3 + 2 * _PLACES
 
     def __init__(self, bank: Bank, settings: PasteSettings, data: Dataset) -> None:
         super().__init__(bank, settings)
@@ -61,7 +62,7 @@ class RandomPlacer(Placer):
         low, high = self._settings.scale
         ceiling = 1.0  # on the quantile of the size: it comes down as the image proves full
         for attempt in range(self._attempts):
-            which_class, which_cutout, which_size = rng.random(3).tolist()
+            which_class, which_cutout, which_size, *places = rng.random(self._DRAWS).tolist()
             label = self._labels[bisect.bisect(self._cumulative, which_class)]
             members, shares = self._members[label], self._shares[label]
             index = members.item(int(which_cutout * len(members)))
@@ -74,7 +75,7 @@ class RandomPlacer(Placer):
             wanted = shares[int(which_size * ceiling * len(shares))] * height * width
             scale = min(max(math.sqrt(wanted / (rows * columns)), smallest), largest)
             size = (max(round(rows * scale), 1), max(round(columns * scale), 1))
-            crowding, box = _least_crowded(rng.random((self._PLACES, 2)).tolist(), size, cut, stage)
+            crowding, box = _least_crowded(places, size, cut, stage)
             # A box that lies mostly on others is seldom accepted, and finding out is the slow part.
             if crowding < size[0] * size[1] / 2 or attempt >= self._attempts // 2:
                 yield Paste(index, box)
@@ -90,12 +91,12 @@ def _usable_shares(record: Record, settings: PasteSettings) -> Float[np.ndarray,
 
 
 def _least_crowded(
-    draws: list[list[float]], size: tuple[int, int], cut: int, stage: Stage
+    draws: list[float], size: tuple[int, int], cut: int, stage: Stage
 ) -> tuple[float, PixelBox]:
     down, across, crowded = stage.size[0] - size[0], stage.size[1] - size[1], []
-    for x, y in draws:
+    for x, y in zip(draws[::2], draws[1::2], strict=True):
         box = position(x * across, y * down, size, cut, stage.size)
-        crowded.append((stage.crowding(box), box))
-        if not crowded[-1][0]:
-            break
+        if not (crowding := stage.crowding(box)):
+            return crowding, box
+        crowded.append((crowding, box))
     return min(crowded)

@@ -66,7 +66,14 @@ class Stage:
 
     def crowding(self, box: Sequence[int]) -> float:
         """How much area a box shares with the objects' boxes. At 0, it touches no object."""
-        return sum(self._overlaps(box).values(), 0.0)
+        left, top, right, bottom = box
+        shared = 0.0
+        # This runs for every place that is tried, and calls of `min` and `max` are slower.
+        for x0, y0, x1, y1 in self._reaches:
+            if x0 < right and left < x1 and y0 < bottom and top < y1:
+                width = (x1 if x1 < right else right) - (x0 if x0 > left else left)
+                shared += width * ((y1 if y1 < bottom else bottom) - (y0 if y0 > top else top))
+        return shared
 
     def add(self, layer: Layer, label: int, truncated: bool, estimated: bool) -> Refusal | None:
         """Add an object and refit those that it covers, or change nothing and say why not."""
@@ -76,7 +83,7 @@ class Stage:
         whole, bottom = mask.area, mask.top + len(mask.pixels)
         if not whole:
             return Refusal.NO_FIT
-        near = self._overlaps((mask.left, mask.top, mask.left + mask.pixels.shape[1], bottom))
+        near = self._near(mask.left, mask.top, mask.left + mask.pixels.shape[1], bottom)
         nearer = [self._shape(index) for index in near if self.boxes[index][3] > bottom]
         # A nearer object that is known only by its box may still lose a little of it.
         farther = [i for i in near if self.boxes[i][3] <= bottom or not self._shape(i).exact]
@@ -105,29 +112,26 @@ class Stage:
 
     def label(self, original: A, **changes: Any) -> A:
         """The sample or record with its new labels. Pastes follow the objects that were there."""
-        added = np.ones(len(self.layers), bool)
+        no, yes = [False] * len(self.layers), [True] * len(self.layers)
         return replace(
             original,
             **changes,
-            boxes=np.array(self.boxes),
-            labels=np.array(self._labels),
+            boxes=np.array(self.boxes, np.float32),
+            labels=np.array(self._labels, np.int32),
             masks=tuple(self._masks),
             truncated=np.array(self._truncated),
-            difficult=np.concatenate([original.difficult, ~added]),
-            crowd=np.concatenate([original.crowd, ~added]),
-            pasted=np.concatenate([original.pasted, added]),
+            difficult=np.array(original.difficult.tolist() + no),
+            crowd=np.array(original.crowd.tolist() + no),
+            pasted=np.array(original.pasted.tolist() + yes),
         )
 
-    def _overlaps(self, box: Sequence[int]) -> dict[int, int | float]:
-        """The objects whose masks may reach into a box, and the area in question."""
-        left, top, right, bottom = box
-        # This runs for every place that is tried, and calls of `min` and `max` are slower.
-        return {
-            index: ((x1 if x1 < right else right) - (x0 if x0 > left else left))
-            * ((y1 if y1 < bottom else bottom) - (y0 if y0 > top else top))
+    def _near(self, left: int, top: int, right: int, bottom: int) -> list[int]:
+        """The objects whose masks may reach into a box."""
+        return [
+            index
             for index, (x0, y0, x1, y1) in enumerate(self._reaches)
             if x0 < right and left < x1 and y0 < bottom and top < y1
-        }
+        ]
 
     def _shape(self, index: int) -> _Shape:
         if index not in self._shapes:
