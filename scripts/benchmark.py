@@ -12,6 +12,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import time
 import venv
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -122,6 +123,7 @@ class Contender:
         return json.loads(line)
 
     def take_turn(self) -> None:
+        time.sleep(0.3)  # OpenMP's threads spin for a while after a turn.
         print(file=self._process.stdin, flush=True)
         self.turns.append(self._answer())
 
