@@ -9,7 +9,7 @@ from ctxaug_jax.errors import CtxaugError
 
 MEGABYTE = 2**20
 
-#: In one image. The most crowded public data sets have about half as many.
+#: In one image.
 MAX_OBJECTS = 20_000
 #: Of folders in a data set, and of lists and maps in a YAML file.
 MAX_DEPTH = 64
@@ -37,13 +37,6 @@ def check_size(size: int, kind: str, name: str | Path) -> None:
 def read_limited(path: Path, kind: str) -> bytes:
     check_size(path.stat().st_size, kind, path)
     return path.read_bytes()
-
-
-def check_objects(count: int, image: str, origin: Path) -> None:
-    if count > MAX_OBJECTS:
-        raise CtxaugError(
-            f"{origin} gives {image!r} too many objects: the limit is {MAX_OBJECTS:,} an image."
-        )
 
 
 def parse_yaml(content: str | bytes, loader: Any, origin: Path) -> Any:

@@ -1,14 +1,14 @@
 """Time every command and public call on a small input, and on one ten times as large.
 
-    python scripts/time_commands.py DATA [--split SPLIT] [--images 30]
+    python scripts/time_commands.py DATA [--split SPLIT] [--images 15]
 
 DATA needs masks. Commands are timed from start to exit, with the compilation cache as it is, and
-calls after one warm-up on the small input. For training, the size is the number of steps too.
+calls as the best of three. For the detector and the GAN, the number of steps grows tenfold too.
 """
 
 import pickle
 import tempfile
-import time
+import timeit
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -79,12 +79,10 @@ def calls(folder: Path) -> dict[str, Callable[[], Any]]:
 
 
 def seconds(call: Callable[[], Any]) -> float:
-    started = time.perf_counter()
-    call()
-    return time.perf_counter() - started
+    return min(timeit.repeat(call, number=1, repeat=3))
 
 
-def main(data: str, /, *, split: str | None = None, images: int = 30) -> None:
+def main(data: str, /, *, split: str | None = None, images: int = 15) -> None:
     """Time every command and public call at two sizes, and print a Markdown table.
 
     Args:
@@ -113,7 +111,6 @@ def main(data: str, /, *, split: str | None = None, images: int = 30) -> None:
             show(name, small(), large())
         few, many = map(calls, folders)
         for name, call in few.items():
-            call()
             show(name, seconds(call), seconds(many[name]))
 
 

@@ -4,6 +4,7 @@ import logging
 import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,7 @@ from ctxaug_jax.datasets.splits import UNLISTED, find_split, is_held_out, role
 from ctxaug_jax.datasets.stored_masks import Polygons, turn_mask
 from ctxaug_jax.datasets.tree import base_name, stem_of
 from ctxaug_jax.errors import CtxaugError, printable
-from ctxaug_jax.limits import check_objects
+from ctxaug_jax.limits import MAX_OBJECTS
 from ctxaug_jax.progress import track
 from ctxaug_jax.sample import FLAGS, ImageSource, Record
 
@@ -128,8 +129,12 @@ def _usable_objects(
     """The objects with upright, clipped boxes. The rest are added to `skipped`."""
     frame = file.header.size if turn != 1 and isinstance(file, StoredImage) else file.size
     usable = []
-    for count, found in enumerate(draft.objects(frame), 1):
-        check_objects(count, draft.name, draft.origin)
+    objects = list(islice(draft.objects(frame), MAX_OBJECTS + 1))
+    if len(objects) > MAX_OBJECTS:
+        raise CtxaugError(
+            f"{draft.origin} gives {draft.name!r} too many objects: the limit is {MAX_OBJECTS:,}."
+        )
+    for found in objects:
         if isinstance(found, Found):
             found = _clip(found, frame, classes[found.label])
         if isinstance(found, Unusable):

@@ -74,11 +74,20 @@ def _pack_rings(entry: Json) -> Json:
         packed = []
         for ring in rings if isinstance(rings[0], list) else [rings]:
             try:
-                packed.append(np.array(ring, float).reshape(-1, 2))
+                packed.append(_points(ring))
             except (TypeError, ValueError, OverflowError):
                 packed.append(np.zeros((0, 2)))
         entry["segmentation"] = tuple(packed) if rings != [[]] else None
     return entry
+
+
+def _points(ring: Any) -> np.ndarray:
+    """Flat or paired numbers as one array. A reshaped view would be a second, for every ring."""
+    points = np.array(ring, float)
+    if points.size % 2:
+        raise ValueError("half a point")
+    points.resize((points.size // 2, 2), refcheck=False)
+    return points
 
 
 def _parse(tree: Tree, path: str) -> Json | None:

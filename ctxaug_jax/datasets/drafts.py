@@ -110,8 +110,8 @@ def polygons(
     """The mask of those (N, 2) rings that can enclose anything, if there are any."""
     # Filling costs memory in proportion to a ring's length. The bound also rules out NaN.
     bound = (10 * max(frame)) ** 2
-    usable = tuple(one for one in rings if len(one) >= 3 and np.vdot(one, one) < bound * len(one))
-    return Polygons(usable, frame, estimated) if usable else None
+    usable = [one for one in rings if len(one) >= 3 and np.vdot(one, one) < bound * len(one)]
+    return Polygons(tuple(usable), frame, estimated) if usable else None
 
 
 def run_lengths(counts: Any, frame: tuple[int, int], estimated: bool) -> RunLengths | None:

@@ -33,6 +33,9 @@ def _collector_paused() -> Iterator[None]:
     try:
         yield
     finally:
+        if not gc.get_freeze_count():  # This makes them old without a scan.
+            gc.freeze()
+            gc.unfreeze()
         if was_enabled:
             gc.enable()
 

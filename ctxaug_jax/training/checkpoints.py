@@ -23,7 +23,7 @@ class Checkpoints:
             raise CtxaugError(f"Checkpoints need a path that is valid text, and {folder} is not.")
         options = ocp.CheckpointManagerOptions(max_to_keep=2, cleanup_tmp_directories=True)
         # With OCDBT, Orbax takes a `[` in the path for a pattern, and saves what it can't restore.
-        handler = ocp.StandardCheckpointHandler(use_ocdbt=False)
+        handler = ocp.StandardCheckpointHandler(use_ocdbt="[" not in str(folder))
         self._manager = ocp.CheckpointManager(folder, options=options, item_handlers=handler)
 
     def save(self, step: int, tree: Any) -> None:

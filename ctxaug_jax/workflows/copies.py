@@ -21,8 +21,10 @@ from ctxaug_jax.paste.copy_paste import CopyPaste
 from ctxaug_jax.paste.plan import Plan
 from ctxaug_jax.sample import Annotation, ImageSource, Record
 
-# In pixels of copies: the least job that repays starting processes, and one task for them.
-_WORTH_PROCESSES, _TASK = 50_000_000, 3_000_000
+# The fewest copies that repay starting processes.
+_WORTH_PROCESSES = 300
+# The pixels of one task for a process. On larger images, threads seldom wait for each other.
+_TASK = 3_000_000
 
 Copies = tuple[list[Plan], list[Record]]
 
@@ -51,12 +53,12 @@ class Copier:
         # The stems that the originals are written under, which differ even if their own don't.
         names, records = Names(), data.records
         jobs = ((n, one, names.take(stem_of(one.file.name))) for n, one in enumerate(records))
-        pixels = self.copies * sum(math.prod(record.size) for record in records)
-        if pixels < _WORTH_PROCESSES:
+        pixels = np.mean([math.prod(record.size) for record in records])
+        if self.copies * len(records) < _WORTH_PROCESSES or pixels > _TASK:
             results = thread_map(self._copy, jobs)
         else:
             results = process_map(
-                self._copy, jobs, math.ceil(_TASK * len(records) / pixels), scratch
+                self._copy, jobs, min(math.ceil(_TASK / pixels / self.copies), 32), scratch
             )
         for record, (plans, copies) in zip(records, results, strict=True):
             pasted = (plan for plan in plans if plan.pastes)
