@@ -13,7 +13,6 @@ from jaxtyping import Array, Float, Float32, UInt8
 from ctxaug_jax import boxes as geometry
 from ctxaug_jax.context.model import ContextDescription, ContextModel
 from ctxaug_jax.loaders.classical import resize
-from ctxaug_jax.networks.conv import on_cpu
 from ctxaug_jax.networks.resnet import IMAGENET_MEAN, Architecture, ResNet, first_parts, normalise
 from ctxaug_jax.sample import Image
 from ctxaug_jax.training.mesh import replicate
@@ -107,10 +106,7 @@ class CropModel(ContextModel):
 
     #: What placement may ask about in each image: the paper's number.
     max_candidates = 200
-
-    @property
-    def _boxes_per_device(self) -> int:
-        return 4 if on_cpu() else 50  # On a CPU, larger batches only cost memory.
+    _boxes_per_device = 10
 
     def count_outcomes(self) -> int:
         crops = jax.ShapeDtypeStruct((1, 32, 32, 3), np.float32)

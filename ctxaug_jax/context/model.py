@@ -37,6 +37,9 @@ class ContextDescription:
 class ContextModel(ABC):
     """Says what belongs in a box, from the image around it and never from the pixels inside."""
 
+    #: How many boxes each device scores in one call. A fixed number means one compilation.
+    _boxes_per_device: int
+
     def __init__(self, description: ContextDescription, variables: Variables) -> None:
         self.description, self.variables = description, variables
         # This host's devices only, so that hosts need not score in step.
@@ -78,11 +81,6 @@ class ContextModel(ABC):
     @abstractmethod
     def count_outcomes(self) -> int:
         """How many scores the weights give a box, found without computing any."""
-
-    @property
-    @abstractmethod
-    def _boxes_per_device(self) -> int:
-        """How many boxes each device scores in one call. A fixed number means one compilation."""
 
     @abstractmethod
     def _scorer(self, image: Image) -> Callable[[Array], Array]:
