@@ -4,6 +4,7 @@ import json
 import shutil
 from pathlib import Path
 
+import jax
 import numpy as np
 import pytest
 import safetensors.numpy
@@ -32,6 +33,21 @@ def test_models_and_tables_give_what_they_gave(expected):
     np.testing.assert_array_equal(table.scores, expected["placed"])
     paste = ca.CopyPaste.fit(data, placements=table)
     assert any(paste(sample, np.random.default_rng(0)).pasted.any() for sample in data)
+
+
+def test_a_new_image_size_or_box_count_compiles_nothing(expected, caplog):
+    context, detector = ca.load_context_model("context"), ca.load_detector("detector")
+    jax.clear_caches()
+
+    def compilations(size, boxes):
+        caplog.clear()
+        with jax.log_compiles():
+            context.score(np.zeros((*size, 3), np.uint8), np.tile([1, 2, 20, 30], (boxes, 1)))
+            detector.detect(np.zeros((*size, 3), np.uint8))
+        return caplog.text.count("Compiling")
+
+    assert compilations((40, 50), 1) > 0
+    assert compilations((333, 77), 45) == 0
 
 
 def test_a_run_goes_on_from_its_checkpoint(expected, caplog):
