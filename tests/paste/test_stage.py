@@ -16,7 +16,7 @@ def paste_blocks(sample, *boxes):
     stage = Stage(sample, 0.2)
     block = np.full((8, 8, 4), 255, np.uint8)
     refusals = [stage.add(make_layer(block, box, FRAME), 0, False, False) for box in boxes]
-    return refusals, stage.label(sample, sample.image)
+    return refusals, stage.label(sample, image=sample.image)
 
 
 def test_a_nearer_paste_covers_and_only_the_hidden_side_of_a_loose_box_moves():
