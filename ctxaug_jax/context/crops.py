@@ -110,9 +110,8 @@ class CropModel(ContextModel):
 
     def count_outcomes(self) -> int:
         crops = jax.ShapeDtypeStruct((1, 32, 32, 3), np.float32)
-        return jax.eval_shape(CropNetwork.of(self.description).apply, self.variables, crops).shape[
-            1
-        ]
+        network = CropNetwork.of(self.description)
+        return jax.eval_shape(network.apply, self.variables, crops).shape[1]
 
     def _scorer(self, image: Image) -> Callable[[Array], Array]:
         size = self.description.settings.crop.size

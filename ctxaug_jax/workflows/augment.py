@@ -69,7 +69,7 @@ def augment(
         paste = make_copy_paste(training, options, options.seed, notes)
         if paste is None:
             raise CtxaugError("The placement `none` pastes nothing. Choose context or random.")
-        staging.claim(_result(dataset, paste, format))
+        staging.claim(_result(dataset, training, paste, format))
         outcome = Outcome(training, paste, [])
         copies = _copies(outcome, options, dataset, folder)
         # Originals go first, so that if names clash it is a copy that is renamed.
@@ -94,12 +94,13 @@ def _job(training: Dataset, options: AugmentSettings) -> str:
     return digest_of(to_plain(options), contents, _describe(training))
 
 
-def _result(dataset: Dataset, paste: CopyPaste, format: str) -> str:
+def _result(dataset: Dataset, training: Dataset, paste: CopyPaste, format: str) -> str:
     """A digest of what else decides the images that are written."""
-    others = [_describe(split) for split in dataset.other_splits().values()]
+    described = {record.id for record in training.records}
+    others = _describe(dataset.with_records(r for r in dataset.records if r.id not in described))
     table = paste.placements and [getattr(paste.placements, one.name) for one in fields(Placements)]
     return digest_of(
-        format, list(dataset.splits), others, paste.bank.path.name, paste.bank.entries, table
+        format, dict(dataset.splits), others, paste.bank.path.name, paste.bank.entries, table
     )
 
 

@@ -73,7 +73,7 @@ def make_copy_paste(
     masked = data
     if options.masks != "none" and not options.cutouts:
         masked = fill_masks(data, options.masks, options.mask_weights)
-    paste = CopyPaste.fit(masked, None, options.paste, table, seed, options.cutouts)
+    paste = CopyPaste.fit(masked, settings=options.paste, placements=table, cutouts=options.cutouts)
     if options.placement == "random" or paste.placements is not None:
         return paste
     unlearned = paste.unlabelled if model is None else []
