@@ -1,6 +1,7 @@
 """A matrix product whose gradient for the weights is fast on the CPU."""
 
 import jax
+import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 
@@ -19,5 +20,9 @@ def _weights_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, 
 def product(
     x: Float[Array, "*axes inputs"], matrix: Float[Array, "inputs outputs"]
 ) -> Float[Array, "*axes outputs"]:
-    """`x @ matrix`."""
-    return (x.reshape(-1, len(matrix)) @ _weights(matrix)).reshape(*x.shape[:-1], -1)
+    """`x @ matrix`. Under `jax.default_matmul_precision("bfloat16")`, both are rounded first."""
+    rows, matrix = x.reshape(-1, len(matrix)), _weights(matrix)
+    # XLA's CPU back end passes over that setting, though its bfloat16 kernels are twice as fast.
+    if jax.default_matmul_precision.value == "bfloat16":
+        rows, matrix = rows.astype(jnp.bfloat16), matrix.astype(jnp.bfloat16)
+    return jnp.matmul(rows, matrix, preferred_element_type=x.dtype).reshape(*x.shape[:-1], -1)

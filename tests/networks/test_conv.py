@@ -47,6 +47,16 @@ def test_every_cpu_route_matches_a_direct_convolution(shape, size, stride, tile,
         np.testing.assert_allclose(got, plain, atol=1e-4 * np.abs(plain).max())
 
 
+def test_asking_jax_for_bfloat16_rounds_the_factors_but_not_their_sum():
+    # bfloat16 has 8 bits: 1 + 2^-9 rounds to 1, and 256 + 1 would round to 256.
+    x, matrix, multiply = jnp.array([[1 + 2**-9, 1]]), jnp.array([[256.0], [1]]), jax.jit(product)
+    assert multiply(x, matrix).item() == 257.5
+    with jax.default_matmul_precision("bfloat16"):
+        assert multiply(x, matrix).item() == 257
+        gradient = jax.grad(lambda matrix: product(x, matrix).sum())(matrix)
+    assert (gradient.dtype, gradient.tolist()) == (jnp.float32, [[1], [1]])
+
+
 def test_accelerators_compute_in_bfloat16_with_float32_weights(monkeypatch):
     monkeypatch.setattr(conv, "on_cpu", lambda: False)
     x = jax.ShapeDtypeStruct((1, 8, 8, 4), conv.compute_dtype())
