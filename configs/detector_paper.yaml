@@ -15,6 +15,7 @@ learning_rate: 1.0e-4
 backbone_rate: 1.0
 rate_drops: [0.3333, 0.6667]  # after 2,000 and 4,000 steps
 weight_decay: 0.0
+placement: context
 paste_schedule: [0.5]
 network:
   size: 300

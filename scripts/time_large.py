@@ -94,7 +94,7 @@ def photos(data: ca.Dataset, folder: Path) -> Commands:
 
     records = [encode(enlarged(data[n % len(data)]), f"{n}.jpg") for n in range(20)]
     ca.save_dataset(ca.Dataset(records=records, classes=data.classes), folder / "data", "coco")
-    yield "20 photos of 24 megapixels", "augment data --out out"
+    yield "20 photos of 24 megapixels", "augment data --out out --placement context"
 
 
 def crowds(data: ca.Dataset, folder: Path) -> Commands:
@@ -112,7 +112,7 @@ def crowds(data: ca.Dataset, folder: Path) -> Commands:
         )
         records.append(encode(sample, f"{n}.jpg"))
     ca.save_dataset(ca.Dataset(records=records, classes=data.classes), folder / "data", "coco")
-    yield "20 images of 500 objects", "augment data --out out"
+    yield "20 images of 500 objects", "augment data --out out --placement context"
     yield "The same", "train-detector data --out run --steps 3 --placement random"
 
 

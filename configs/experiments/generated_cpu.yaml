@@ -2,7 +2,7 @@
 #
 #   ctxaug experiment configs/experiments/generated_cpu.yaml --out OUT --data VOC2007
 #
-# At a size for a CPU, with this project's context model and its way of pasting.
+# At a size for a CPU, with this project's way of pasting.
 split: Segmentation/train
 test_split: test
 detector: detector_cpu
@@ -20,5 +20,5 @@ arms:
         network: {resolution: 64, size: 128, width: 64}
         classical: {zoom_out: 1.25, min_crop: 0.6}
       gan: {steps: 8000}
-      generate: {min_share: 0.002}
+      generate: {keep_all: true}  # at this size, the detector confirms no image of VOC
       count: 200

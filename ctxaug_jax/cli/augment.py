@@ -18,7 +18,7 @@ def run(
     config: Path | None = None,
     settings: Flags[AugmentSettings] = AugmentSettings(),
 ) -> None:
-    """Paste objects where they belong, and write a larger data set.
+    """Paste objects into the training images, and write a larger data set.
 
     Args:
         data: A folder, an annotation file, or tfds:NAME. With --cutouts, it may be plain images.

@@ -19,7 +19,7 @@ def run(
     seeds: tuple[int, ...] = (0, 1, 2),
     steps: int | None = None,
 ) -> None:
-    """Find out if pasting helps on your data: no pasting, random placement and the default.
+    """Find out if pasting helps on your data: no pasting, random placement and context placement.
 
     A detector is trained for each of the three and each seed. The same command goes on where it
     stopped.

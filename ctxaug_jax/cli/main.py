@@ -21,7 +21,7 @@ COMMANDS = {
     "demo": "Augment procedural scenes, with no download.",
     "inspect": "Say what a data set holds.",
     "convert": "Write a data set in another format.",
-    "augment": "Paste objects where they belong, and write a larger data set.",
+    "augment": "Paste objects into the training images, and write a larger data set.",
     "train-context": "Train a model of where objects belong.",
     "train-detector": "Train a detector, pasting on the fly.",
     "detect": "Run a trained detector on images.",

@@ -2,7 +2,7 @@
 
 from dataclasses import field, fields
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import Field, PositiveInt
 
@@ -19,7 +19,7 @@ from ctxaug_jax.settings import (
     to_plain,
 )
 from ctxaug_jax.workflows.generate import GenerateSettings
-from ctxaug_jax.workflows.pasting import PastingSettings
+from ctxaug_jax.workflows.pasting import PastingSettings, Placement
 from ctxaug_jax.workflows.train_detector import TrainDetectorSettings
 
 
@@ -75,7 +75,7 @@ class Arm(PastingSettings):
 
 
 def _usual_arms() -> dict[str, Arm]:
-    return {"none": Arm(placement="none"), "random": Arm(placement="random"), "default": Arm()}
+    return {name: Arm(placement=name) for name in get_args(Placement)}
 
 
 @settings

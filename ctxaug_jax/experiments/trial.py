@@ -53,8 +53,9 @@ class Trial:
         """All that decides the result, beside the data. The other arms and seeds do not."""
         arm, detector = experiment.arms[self.arm], to_plain(experiment.detector)
         del detector["workers"], detector["checkpoint_seconds"], detector["seed"]
+        treatment = to_plain(arm) | {"placement": arm.chosen_placement}
         cutouts = {"cutouts": describe_files(arm.cutouts)} if arm.cutouts else {}
-        return {"trial": vars(self), "detector": detector, "arm": to_plain(arm) | cutouts}
+        return {"trial": vars(self), "detector": detector, "arm": treatment | cutouts}
 
 
 def plan_trials(experiment: Experiment, classes: Sequence[str]) -> list[Trial]:

@@ -28,6 +28,7 @@ class Demo:
 def demo(out: str | Path, seed: int = 0) -> Demo:
     """Draw scenes, learn their context from pixels alone, and augment them into `out`."""
     options = AugmentSettings(
+        placement="context",
         context_model=ContextSettings(backbone=PIXELS),
         paste=PasteSettings(candidates=500),
         seed=seed,

@@ -24,13 +24,19 @@ from ctxaug_jax.settings import settings
 
 logger = logging.getLogger(__name__)
 
+Placement = Literal["none", "random", "context"]
+
+# The settings of `PasteSettings` that only context placement reads.
+_FOR_CONTEXT = ("min_fill", "candidates", "min_score", "top_share")
+
 
 @settings
 class PastingSettings:
     """Where cut-outs and their places come from."""
 
-    placement: Literal["none", "random", "context"] = "context"
-    """Where objects go: where a context model says that they belong, or anywhere."""
+    placement: Placement | None = None
+    """Where objects go: anywhere, or where a context model says that they belong. The default is
+    `random`, which trains the better detector, unless a setting for context placement is given."""
     context: Path | None = None
     """A model from `train-context`. Without one, a model is fitted on the training split."""
     placements: Path | None = None
@@ -48,8 +54,18 @@ class PastingSettings:
     def __post_init__(self) -> None:
         if self.context and self.placements:
             raise ValueError("give a context model or a placement table, not both")
-        if (self.context or self.placements) and self.placement != "context":
+        if (self.context or self.placements) and self.chosen_placement != "context":
             raise ValueError(f"placement {self.placement} has no use for a context model or table")
+
+    @property
+    def chosen_placement(self) -> Placement:
+        """`placement`, or what the other settings imply."""
+        usual = PasteSettings()
+        tuned = any(getattr(self.paste, name) != getattr(usual, name) for name in _FOR_CONTEXT)
+        implied = (
+            tuned or self.context or self.placements or self.context_model != ContextSettings()
+        )
+        return self.placement or ("context" if implied else "random")
 
     @property
     def inputs(self) -> list[Path]:
@@ -64,7 +80,7 @@ def make_copy_paste(
 
     The slow steps keep their work in the folder `notes`, and a second call takes it up.
     """
-    if options.placement == "none":
+    if options.chosen_placement == "none":
         return None
     data = data.training_split()
     # Quick steps come first, so that a mistake is reported before the long ones.
@@ -74,7 +90,7 @@ def make_copy_paste(
     if options.masks != "none" and not options.cutouts:
         masked = fill_masks(data, options.masks, options.mask_weights)
     paste = CopyPaste.fit(masked, settings=options.paste, placements=table, cutouts=options.cutouts)
-    if options.placement == "random" or paste.placements is not None:
+    if options.chosen_placement == "random" or paste.placements is not None:
         return paste
     unlearned = paste.unlabelled if model is None else []
     if unlearned:

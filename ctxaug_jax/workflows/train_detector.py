@@ -22,8 +22,8 @@ from ctxaug_jax.loaders.detection import GENERATED_SHARE, Augmenter, DetectionEx
 from ctxaug_jax.settings import Share, settings, to_plain
 from ctxaug_jax.training.loop import train
 from ctxaug_jax.training.mesh import check_batch_size
-from ctxaug_jax.training.run import open_run
-from ctxaug_jax.workflows.pasting import PastingSettings, make_copy_paste
+from ctxaug_jax.training.run import open_run, started_with
+from ctxaug_jax.workflows.pasting import PastingSettings, Placement, make_copy_paste
 
 logger = logging.getLogger(__name__)
 
@@ -63,6 +63,7 @@ def train_detector(
         raise CtxaugError("The training images have no labelled objects to learn from.")
     check_batch_size(options.batch_size, jax.device_count())
     generated = load_generated(options.generated, data) if options.generated else None
+    options = replace(options, placement=_placement(options, Path(out)))
     with open_run(out, _identity(data, generated, options)) as run:
         paste = paste or make_copy_paste(data, options, options.seed)
         classes = paste.classes if paste else data.classes
@@ -100,6 +101,14 @@ def train_detector(
         detector = Detector(network, jax.device_get(state.variables), classes, ids)
         detector.save(out)
     return detector
+
+
+def _placement(options: TrainDetectorSettings, out: Path) -> Placement:
+    """Runs of 0.1.0 got context placement without asking, and the same command resumes them."""
+    if options.placement is None and started_with(out).get("placement") == "context":
+        logger.info("The run in %s was started with context placement, and keeps it.", out)
+        return "context"
+    return options.chosen_placement
 
 
 def load_generated(path: Path, data: Dataset) -> Dataset:

@@ -77,7 +77,7 @@ def test_a_gan_arm_learns_from_its_own_fraction(tmp_path, data, recipe):
     assert runs[2]["generated"]["images"] == 3
 
 
-def test_compare_asks_for_none_random_and_the_default(tmp_path, data, monkeypatch):
+def test_compare_asks_for_none_random_and_context(tmp_path, data, monkeypatch):
     def stop(experiment, out):
         assert [arm.placement for arm in experiment.arms.values()] == ["none", "random", "context"]
         assert (experiment.detector.steps, experiment.baselines) == (7, ("none", "random"))

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import jax
@@ -10,6 +11,7 @@ import pytest
 import safetensors.numpy
 
 import ctxaug_jax as ca
+from ctxaug_jax.workflows import pasting
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
 
@@ -58,6 +60,18 @@ def test_a_run_goes_on_from_its_checkpoint(expected, caplog):
     assert "Resumed from step 2 of 3" in caplog.text
     for name, weights in safetensors.numpy.load_file("detector/model.safetensors").items():
         np.testing.assert_allclose(weights, before[name], atol=1e-4)
+
+
+def test_a_run_that_got_context_placement_by_default_keeps_it(expected, monkeypatch, caplog):
+    caplog.set_level("INFO", "ctxaug_jax")
+    path = Path("detector/run.json")
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"placements": None}))
+    monkeypatch.setattr(pasting, "_fit_model", lambda *_: ca.load_context_model("context"))
+    settings = replace(ca.load_settings(ca.TrainDetectorSettings, "recipe.yaml"), placements=None)
+    ca.train_detector(data := ca.load_dataset("data"), "detector", settings)
+    assert "Resumed from step 2 of 3" in caplog.text
+    with pytest.raises(ca.CtxaugError, match="placement was 'context' and is now 'random'"):
+        ca.train_detector(data, "detector", replace(settings, placement="random"))
 
 
 @pytest.mark.parametrize(

@@ -92,6 +92,23 @@ def test_augmenting_an_output_again_overwrites_no_image(folder, tmp_path):
     assert once.items() < twice.items()
 
 
+@pytest.mark.parametrize(
+    ("given", "placement"),
+    [
+        ({}, "random"),
+        ({"paste": {"max_pastes": 4, "min_size": 20}}, "random"),
+        ({"context": "model"}, "context"),
+        ({"placements": "table"}, "context"),
+        ({"context_model": {"model": "crop"}}, "context"),
+        ({"paste": {"min_score": 0.5}}, "context"),
+        ({"paste": {"top_share": None}}, "context"),
+        ({"paste": {"min_score": 0.5}, "placement": "random"}, "random"),
+    ],
+)
+def test_placement_is_random_unless_a_setting_is_for_context(given, placement):
+    assert AugmentSettings(**given).chosen_placement == placement
+
+
 def test_a_saved_table_repeats_the_run_without_a_model(scenes, folder, tmp_path, monkeypatch):
     monkeypatch.setattr(pasting, "_fit_model", lambda *_: Oracle(scenes))
     assert run(folder, "--out", tmp_path / "first", "--paste.candidates", 30) == 0
@@ -259,7 +276,8 @@ class Leftmost:
 def test_roboflows_unused_namesake_of_a_class_is_never_pasted(own, tmp_path, monkeypatch):
     monkeypatch.setattr(pasting, "_fit_model", Leftmost)
     data = dataset_of(sample_of(disc(150, 100, 30), labels=[1]), classes=("ball", "ball"))
-    for options in (AugmentSettings(copies=4), replace(RANDOM, copies=4, cutouts=own[0])):
+    context = AugmentSettings(placement="context", copies=4)
+    for options in (context, replace(RANDOM, copies=4, cutouts=own[0])):
         assert augment(data, tmp_path / "out", options).per_class.tolist() == [0, 8]
 
 

@@ -1,0 +1,13 @@
+# The CPU recipe, long enough for a detector to stop gaining from the real images alone.
+#
+#   ctxaug train-detector VOC2007 --split Segmentation/train \
+#       --config configs/detector_cpu_long.yaml --out runs/detector
+#
+# docs/results.md has its run time, and its mAP with and without pasting.
+based_on: detector_cpu
+steps: 2400
+weight_decay: 0.2
+paste_schedule: [0.9, 0.9, 0.0]
+classical:
+  zoom_out: 3.5
+  min_crop: 0.3
