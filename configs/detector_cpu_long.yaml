@@ -1,4 +1,4 @@
-# The CPU recipe, long enough for a detector to stop gaining from the real images alone.
+# The CPU recipe at 2,400 steps, with stronger zoom-out, crops and weight decay.
 #
 #   ctxaug train-detector VOC2007 --split Segmentation/train \
 #       --config configs/detector_cpu_long.yaml --out runs/detector

@@ -36,7 +36,7 @@ class PastingSettings:
 
     placement: Placement | None = None
     """Where objects go: anywhere, or where a context model says that they belong. The default is
-    `random`, which trains the better detector, unless a setting for context placement is given."""
+    `random`, unless a setting for context placement is given."""
     context: Path | None = None
     """A model from `train-context`. Without one, a model is fitted on the training split."""
     placements: Path | None = None
