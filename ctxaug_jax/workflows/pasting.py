@@ -38,7 +38,7 @@ class PastingSettings:
     """Where objects go: anywhere, or where a context model says that they belong. The default is
     `random`, unless a setting for context placement is given."""
     context: Path | None = None
-    """A model from `train-context`. Without one, a model is fitted on the training split."""
+    """A model from `train-context`. Without one, context placement fits its own."""
     placements: Path | None = None
     """A placement table that `augment` wrote for these images, to use in place of a model."""
     masks: Literal["auto", "sam", "none"] = "auto"
