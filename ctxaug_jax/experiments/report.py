@@ -26,7 +26,7 @@ def write_report(results: Results, out: Path) -> None:
 
 def verdicts(results: Results) -> Iterator[str]:
     """A plain sentence for each comparison."""
-    return (f"{name}: {_verdict(difference)}" for name, difference in _comparisons(results))
+    return (f"{name}: {verdict(difference)}" for name, difference in _comparisons(results))
 
 
 def _comparisons(results: Results) -> Iterator[tuple[str, Difference]]:
@@ -36,7 +36,8 @@ def _comparisons(results: Results) -> Iterator[tuple[str, Difference]]:
             yield f"{one.arm} against {baseline}{share}", difference
 
 
-def _verdict(difference: Difference) -> str:
+def verdict(difference: Difference) -> str:
+    """Better, worse or within noise, and by how much."""
     change = f"{100 * difference.mean:+.1f} mAP"
     if difference.interval is None:
         return f"{change} on one seed, which can't be told from noise."
