@@ -81,30 +81,29 @@ def open_run(folder: str | Path, identity: Mapping[str, Any]) -> Iterator[Run]:
         yield Run(folder)
 
 
-def started_with(folder: Path) -> dict[str, Any]:
-    """The identity of the run in a folder, by dotted names. Empty if there is none to resume."""
+def started_with(folder: Path) -> dict[str, Any] | None:
+    """The identity of the run in a folder, by dotted names. None if there is none to resume."""
     if folder.is_file():
         raise CtxaugError(f"{folder} is a file; training needs a folder.")
     names = {path.name for path in folder.glob("[!.]*")}
     if names <= {_IDENTITY}:  # A run that failed before its first step has nothing to lose.
-        return {}
+        return None
     if _IDENTITY not in names:
         raise CtxaugError(f"{folder} holds other files. Choose a new or empty folder.")
     try:
         stored = flatten_dict(dict(json.loads((folder / _IDENTITY).read_bytes())), sep=".")
-        version = int(stored.get("format_version", 1))
+        version = int(stored.pop("format_version", 1))
     except (ValueError, TypeError) as error:
         raise CtxaugError(f"{folder / _IDENTITY} is damaged: {error}") from error
     if version > _FORMAT_VERSION:
         raise CtxaugError(f"{folder} has the newer format {version}. Upgrade ctxaug-jax to use it.")
-    return stored | {"format_version": version}
+    return stored
 
 
 def check_run_folder(folder: Path, identity: Mapping[str, Any]) -> None:
     """Refuse a folder that holds anything but the run with this identity."""
-    if not (before := started_with(folder)):
+    if (before := started_with(folder)) is None:
         return
-    del before["format_version"]
     now = flatten_dict(json.loads(json.dumps(identity)), sep=".")
     if "masks_digest" in now:  # Not every release has recorded it.
         before.setdefault("masks_digest", now["masks_digest"])

@@ -105,7 +105,8 @@ def train_detector(
 
 def _placement(options: TrainDetectorSettings, out: Path) -> Placement:
     """Runs of 0.1.0 got context placement without asking, and the same command resumes them."""
-    if options.placement is None and started_with(out).get("placement") == "context":
+    before = started_with(out) if options.placement is None else None
+    if before and before.get("placement") == "context":
         logger.info("The run in %s was started with context placement, and keeps it.", out)
         return "context"
     return options.chosen_placement
