@@ -33,14 +33,16 @@ class Backbone(nn.Module):
         self.body = timm.create_model(
             "resnet18.a1_in1k", pretrained=True, features_only=True, out_indices=(2, 3, 4)
         )
-        timm.utils.freeze(self.body, ["conv1", "bn1", "layer1", "layer2"])
-        timm.layers.freeze_batch_norm_2d(self.body)
+        timm.utils.freeze(self.body, ["conv1", "layer1", "layer2"], include_bn_running_stats=False)
+        for module in self.body.modules():
+            if isinstance(module, nn.BatchNorm2d):
+                module.requires_grad_(False)
         coarser = ops.feature_pyramid_network.LastLevelMaxPool()
         self.neck = ops.FeaturePyramidNetwork([128, 256, 512], WIDTH, coarser, nn.BatchNorm2d)
         self.out_channels = [WIDTH] * 4
 
     def forward(self, images: Tensor) -> dict[str, Tensor]:
-        stages = self.body(images.contiguous(memory_format=torch.channels_last))
+        stages = self.body.eval()(images.contiguous(memory_format=torch.channels_last))
         return self.neck({str(n): stage for n, stage in enumerate(stages)})
 
 
@@ -108,7 +110,8 @@ def main() -> None:
     categories = json.loads((given.train / "annotations.json").read_bytes())["categories"]
     anchors = DefaultBoxGenerator([[2]] * 4, scales=[0.1, 0.2, 0.4, 0.7, 1.0])
     classes = max(one["id"] for one in categories) + 1  # The background is 0.
-    model = SSD(Backbone(), anchors, (SIZE, SIZE), classes, topk_candidates=100).to(DEVICE)
+    model = SSD(Backbone(), anchors, (SIZE, SIZE), classes, topk_candidates=100)
+    model.to(DEVICE, memory_format=torch.channels_last)
     train(model.train(), given.train, given.steps)
     given.results.write_text(json.dumps(detect(model.eval(), given.test)))
 
