@@ -6,19 +6,19 @@
 # At a size for a CPU, with this project's context model and its way of pasting.
 split: Segmentation/train
 test_split: test
-detector: detector_cpu
+detector: detector_one_class
 seeds: [0, 1, 2]
 classes: [aeroplane, bicycle, bird, boat, bottle]
-baselines: [base, random]
+baselines: [base, oversample, random]
 arms:
   base:
     placement: none
-  context:
-    placement: context
-    negatives_only: true
-  random:
-    placement: random
-    negatives_only: true
   oversample:
     placement: none
     control: oversample
+  random:
+    placement: random
+    negatives_only: true
+  context:
+    placement: context
+    negatives_only: true

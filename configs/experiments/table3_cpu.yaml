@@ -5,7 +5,7 @@
 # At a size for a CPU, with this project's context model and its way of pasting.
 split: Segmentation/train
 test_split: test
-detector: detector_cpu
+detector: detector_one_class
 seeds: [0, 1, 2]
 classes: [aeroplane, bicycle, bird, boat, bottle]
 arms:
