@@ -42,7 +42,7 @@ SHELL = """
 ctxaug() { printf '%s\\0' ctxaug "$@"; printf '\\1'; }
 python() { printf '%s\\0' python "$@"; printf '\\1'; }
 gcloud() { eval "${@: -1}"; }; srun() { "$@"; }
-pip() { :; }; peers/bin/pip() { :; }; pytest() { :; }; hf() { :; }
+pip() { :; }; peers/bin/pip() { :; }; peers/bin/python() { :; }; pytest() { :; }; hf() { :; }
 set -e; PATH=
 """
 
