@@ -15,6 +15,9 @@ from ctxaug_jax.datasets.stored_masks import Polygons, RunLengths
 from ctxaug_jax.datasets.tree import Tree, folder_of
 from ctxaug_jax.sample import ImageSource
 
+#: The class of objects whose labels name none.
+DEFAULT_CLASS = "object"
+
 
 class Found(NamedTuple):
     """One object as its file gives it. With no box, it gets its mask's."""

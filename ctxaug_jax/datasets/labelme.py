@@ -1,6 +1,7 @@
 """Reading LabelMe: a JSON file of shapes for each image, which may also hold the image."""
 
 import base64
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -20,6 +21,7 @@ from ctxaug_jax.datasets.drafts import (
     unlabelled_images,
 )
 from ctxaug_jax.datasets.images import EncodedImage, ImageFile
+from ctxaug_jax.datasets.shapes import ellipse
 from ctxaug_jax.datasets.tree import Tree, base_name, read_json, split_of_folder
 from ctxaug_jax.errors import CtxaugError
 
@@ -33,7 +35,6 @@ _AREAS = {
     "rotation": 3,
 }
 _NOT_OBJECTS = ("", "__ignore__", "_background_")
-_ANGLES = np.linspace(0, 2 * np.pi, 64, endpoint=False)
 
 
 class _Shape(NamedTuple):
@@ -146,5 +147,5 @@ def _ring(shape: _Shape) -> np.ndarray:
     if shape.kind != "circle":
         return shape.points
     centre, rim = shape.points[:2]
-    unit = np.stack([np.cos(_ANGLES), np.sin(_ANGLES)], 1)
-    return (centre + np.linalg.norm(rim - centre) * unit).round(3)
+    radius = math.dist(centre, rim)
+    return ellipse(centre[0], centre[1], radius, radius)

@@ -14,11 +14,12 @@ from ctxaug_jax.datasets.images import ImageFile
 from ctxaug_jax.datasets.labelme import read_labelme
 from ctxaug_jax.datasets.tfds import read_tfds
 from ctxaug_jax.datasets.tree import Tree
+from ctxaug_jax.datasets.via import read_via
 from ctxaug_jax.datasets.voc import read_voc
 from ctxaug_jax.datasets.yolo import read_yolo
 from ctxaug_jax.errors import CtxaugError
 
-_READERS = (read_coco, read_voc, read_labelme, read_yolo)
+_READERS = (read_coco, read_voc, read_labelme, read_via, read_yolo)
 
 
 class NoAnnotationsError(CtxaugError):

@@ -54,6 +54,12 @@ def split_of_folder(path: str) -> str | None:
     return next(filter(is_plain, named), named[0] if named else None)
 
 
+def split_of_file(path: str) -> str | None:
+    """The split in an annotation file's name, as in `via_train.json`, or else its folder's."""
+    words = [word for word in re.split(r"[\W_]+", stem_of(path)) if role(word)]
+    return "".join(words) if role(stem_of(path)) else split_of_folder(path)
+
+
 def split_of_image(path: str) -> list[str]:
     """The split of an image whose annotations name none, if its folder is plainly one."""
     folder = split_of_folder(path)
