@@ -16,5 +16,8 @@ paste:
   scale: [0.5, 1.5]
   min_fill: 0.8
   max_pastes: 2
+  balance: false
+  repeat_rare: false
+  max_hidden: 0.2
   blends: [none, gaussian, linear, motion]
   area: [0.007, 0.5]  # from the authors' code

@@ -17,6 +17,11 @@ rate_drops: [0.3333, 0.6667]  # after 2,000 and 4,000 steps
 weight_decay: 0.0
 placement: context
 paste_schedule: [0.5]
+paste:
+  balance: false
+  repeat_rare: false
+  max_hidden: 0.2
+  blends: [none, gaussian, linear, motion]
 network:
   size: 300
   neck: resskip

@@ -15,6 +15,8 @@ arms:
   random:
     placement: random
     paste: &paste
+      balance: false
+      repeat_rare: false
       blends: [none, gaussian, linear, poisson]
   with distractors:
     placement: random

@@ -4,7 +4,9 @@ from pathlib import Path
 
 from ctxaug_jax.cli.arguments import Flags
 from ctxaug_jax.datasets.write import Format
-from ctxaug_jax.workflows.augment import REPORT, AugmentSettings, augment
+from ctxaug_jax.errors import printable
+from ctxaug_jax.workflows.augment import AugmentSettings, augment
+from ctxaug_jax.workflows.augment_report import REPORT
 from ctxaug_jax.workflows.outcome import Outcome
 
 
@@ -37,6 +39,10 @@ def print_outcome(outcome: Outcome, out: Path) -> None:
     print(
         f"Pasted {len(outcome.pastes)} objects of {(outcome.per_class > 0).sum()} classes into "
         f"{reached} of {images} training images ({reached / images:.0%}).\n"
-        f"Wrote the originals and {outcome.copies} augmented copies to {out}.\n"
-        f"Report: {out / REPORT}"
+        f"Wrote the originals and {outcome.copies} augmented copies to {out}."
     )
+    notes = {"Rare, so their images got more copies": outcome.repeated_classes}
+    for note, names in (notes | outcome.paste.shortages()).items():
+        if names:
+            print(printable(f"{note} ({len(names)}): {', '.join(names)}."))
+    print(f"Report: {out / REPORT}")

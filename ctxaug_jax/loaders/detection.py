@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
-from jaxtyping import Bool, Float32, Int32, UInt8
+from jaxtyping import Bool, Float, Float32, Int32, UInt8
 
 from ctxaug_jax.boxes import area, extent
 from ctxaug_jax.datasets.dataset import Dataset
@@ -29,7 +29,13 @@ class Augmenter(Protocol):
     def max_pastes(self) -> int:
         """The most objects that it adds."""
 
-    def __call__(self, sample: Sample, rng: np.random.Generator) -> Sample: ...
+    def repeat_factors(self, data: Dataset) -> Float[np.ndarray, " images"]:
+        """How often to show each image, from 1 up."""
+
+    def __call__(
+        self, sample: Sample, rng: np.random.Generator, window: Float[np.ndarray, "4"]
+    ) -> Sample:
+        """The changed sample, of which only the fractional `window` will be shown."""
 
 
 class DetectionBatch(NamedTuple):
@@ -55,13 +61,14 @@ class DetectionBatch(NamedTuple):
 class DetectionExamples:
     """Turns a `Draw` into an example, for `load_batches`.
 
-    Runs that differ only in pasting see the same images, colours, crops and flips.
+    Runs that differ only in pasting see the same images, colours, crops and flips, except where a
+    repeat of a rare class's image takes another's place.
 
     Attributes:
         data: The training images.
         size: The side of an example, in pixels.
         classical: The augmentations that follow pasting.
-        paste: What adds objects, if anything does.
+        paste: What adds objects and says which images to repeat, if anything does.
         paste_schedule: The chance of pasting on an example, in each of some equal phases of a run.
         steps: The length of that run. Later steps stay in the last phase.
         generated: Images with the same classes, which now and then take a training image's place.
@@ -93,7 +100,7 @@ class DetectionExamples:
             rng = draw.rng("paste")
             phase = min(draw.step, self.steps - 1) * len(self.paste_schedule) // self.steps
             if rng.random() < self.paste_schedule[phase]:
-                sample = paste(sample, rng)
+                sample = paste(sample, rng, view.window)
         image, whole = render_view(sample.image, sample.boxes, view, self.size)
         boxes = whole.clip(0, 1)
         shown = area(boxes) > 0
@@ -104,7 +111,19 @@ class DetectionExamples:
     def _pick(self, draw: Draw) -> tuple[Sample, Augmenter | None]:
         if self.generated and (rng := draw.rng("generated")).random() < self.generated_share:
             return self.generated[rng.integers(len(self.generated))], None
-        return self.data[draw.index], self.paste
+        return self.data[self._index(draw)], self.paste
+
+    def _index(self, draw: Draw) -> int:
+        """The drawn image or a repeat, so that each is shown in proportion to its repeat factor."""
+        repeats = self._cumulative_repeats
+        if not repeats[-1]:
+            return draw.index
+        place = draw.rng("repeat").random() * (repeats[-1] + len(repeats))
+        return int(repeats.searchsorted(place, "right")) if place < repeats[-1] else draw.index
+
+    @cached_property
+    def _cumulative_repeats(self) -> Float[np.ndarray, " images"]:
+        return np.cumsum(self.paste.repeat_factors(self.data) - 1) if self.paste else np.zeros(1)
 
     def _padded(self, column: np.ndarray) -> np.ndarray:
         spare = np.zeros((self.slots - len(column), *column.shape[1:]), column.dtype)

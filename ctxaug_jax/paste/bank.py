@@ -22,7 +22,7 @@ import platformdirs
 
 from ctxaug_jax.errors import CtxaugError
 from ctxaug_jax.paste.blending import Rgba
-from ctxaug_jax.paste.cutouts import Cutout
+from ctxaug_jax.paste.cutouts import Cutout, Source
 from ctxaug_jax.paste.vetting import Flaw
 
 _KEEP_SECONDS = 14 * 24 * 3600
@@ -35,6 +35,7 @@ _ENTRY = np.dtype(
         ("label", np.int32),
         ("cut", np.int8),
         ("estimated", bool),
+        ("fallback", bool),
     ]
 )
 
@@ -45,30 +46,35 @@ class Bank:
 
     Attributes:
         path: The RGBA pixels of each cut-out in turn, at full size and then halved repeatedly.
-        entries: A record for each: `offset`, `height`, `width`, `label`, `cut` and `estimated`.
-        flaws: How many objects were kept out, by reason.
+        entries: A record for each: `offset`, `height`, `width`, and the `label`, `cut`, `estimated`
+            and `fallback` of its `Cutout`.
+        sources: Where each is from.
+        refused: How many objects were not clean, by label and reason.
     """
 
     path: Path
     entries: np.ndarray
-    flaws: dict[Flaw, int]
+    sources: tuple[Source, ...]
+    refused: Counter[tuple[int, Flaw]]
 
     @classmethod
-    def build(cls, cutouts: Iterable[Cutout | Flaw]) -> "Bank":
+    def build(cls, cutouts: Iterable[Cutout | tuple[int, Flaw]]) -> "Bank":
         """Write cut-outs as they come, holding one at a time."""
         folder = _folder()
         _delete_unused(folder)
-        entries, digest = [], hashlib.sha256()
-        flaws: Counter[Flaw] = Counter()
+        entries, sources, digest = [], [], hashlib.sha256()
+        refused: Counter[tuple[int, Flaw]] = Counter()
         handle, partial = tempfile.mkstemp(".partial", dir=folder)
         try:
             with os.fdopen(handle, "wb") as file:
                 for item in cutouts:
-                    if isinstance(item, Flaw):
-                        flaws[item] += 1
+                    if not isinstance(item, Cutout):
+                        refused[item] += 1
                         continue
                     shape = item.pixels.shape[:2]
-                    entries.append((file.tell(), *shape, item.label, item.cut, item.estimated))
+                    kind = item.label, item.cut, item.estimated, item.fallback
+                    entries.append((file.tell(), *shape, *kind))
+                    sources.append(item.source)
                     pixels = item.pixels
                     for height, width in [shape, *_halves(*shape)]:
                         pixels = cv2.resize(pixels, (width, height))
@@ -80,7 +86,18 @@ class Bank:
                 Path(partial).replace(path)
         finally:
             Path(partial).unlink(missing_ok=True)
-        return cls(path, np.array(entries, _ENTRY), dict(flaws.most_common()))
+        return cls(path, np.array(entries, _ENTRY), tuple(sources), refused)
+
+    @property
+    def flaws(self) -> dict[Flaw, int]:
+        """How many objects were not clean, commonest reason first."""
+        return self.flaws_of(label for label, _ in self.refused)
+
+    def flaws_of(self, labels: Iterable[int]) -> dict[Flaw, int]:
+        """`flaws` for some classes."""
+        chosen = set(labels)
+        flaws = (flaw for label, flaw in self.refused.elements() if label in chosen)
+        return dict(Counter(flaws).most_common())
 
     def __len__(self) -> int:
         return len(self.entries)

@@ -1,5 +1,6 @@
 """The pixels of a paste: resizing a cut-out and blending it into an image."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import cv2
@@ -52,6 +53,15 @@ def make_layer(cutout: Rgba, box: PixelBox, frame: tuple[int, int]) -> Layer:
         left - before,
         top - above,
     )
+
+
+def clear_outside(layer: Layer, box: Sequence[float]) -> None:
+    """Erase what lies over a pixel outside a box: parts so thin that they missed the mask."""
+    left, top = int(box[0]) - layer.left, int(box[1]) - layer.top
+    right, bottom = int(box[2]) - layer.left, int(box[3]) - layer.top
+    alpha = layer.alpha
+    alpha[: max(top - 1, 0)] = alpha[bottom + 1 :] = 0
+    alpha[:, : max(left - 1, 0)] = alpha[:, right + 1 :] = 0
 
 
 def blend_into(image: Image, layer: Layer, blend: Blend) -> None:

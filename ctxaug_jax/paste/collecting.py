@@ -1,26 +1,32 @@
 """Filling the bank, from a data set's objects or from the user's own cut-outs."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
-from functools import partial
 from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
+from ctxaug_jax.bitmaps import Bitmap
 from ctxaug_jax.datasets.dataset import Dataset, match_classes
+from ctxaug_jax.datasets.splits import listed
 from ctxaug_jax.errors import CtxaugError
 from ctxaug_jax.parallel import thread_map
 from ctxaug_jax.paste.bank import Bank
-from ctxaug_jax.paste.cutouts import cut_out, read_cutout
+from ctxaug_jax.paste.cutouts import Cutout, Source, cut_object, cut_out, read_cutout
+from ctxaug_jax.paste.profile import ClassProfile
 from ctxaug_jax.paste.settings import PasteSettings
-from ctxaug_jax.paste.vetting import Flaw
+from ctxaug_jax.paste.vetting import Cut, Flaw, fallback_candidates
 from ctxaug_jax.progress import track
+from ctxaug_jax.sample import Record
 
 _REMEDIES = {
     Flaw.NO_MASK: " Estimate masks from boxes with `--masks auto`, or `fill_masks` in Python.",
     Flaw.SMALL: " Lower `min_size` to paste smaller objects.",
 }
+
+#: The user's own cut-outs: by class name, each one's name and file.
+CutoutFiles = Mapping[str, Mapping[str, Path]]
 
 
 def with_classes(data: Dataset, names: Iterable[str]) -> Dataset:
@@ -31,23 +37,77 @@ def with_classes(data: Dataset, names: Iterable[str]) -> Dataset:
     return replace(data, classes=(*data.classes, *new), category_ids=ids) if new else data
 
 
-def collect(data: Dataset, settings: PasteSettings, files: Mapping[str, list[Path]] | None) -> Bank:
-    """A bank of the classes to be pasted: from `files`, by class name, or else from the data."""
-    labels = np.flatnonzero(settings.weights(data.classes)).tolist()
+def collect(
+    data: Dataset, settings: PasteSettings, profile: ClassProfile, files: CutoutFiles | None
+) -> Bank:
+    """A bank of the classes to be pasted: from `files`, or else from the data."""
+    labels, excluded = np.flatnonzero(profile.weights).tolist(), set(settings.exclude)
     if files is None:
-        cut = partial(cut_out, labels=labels, min_size=settings.smallest)
-        images = track(thread_map(cut, data.records), "Cutting out objects", len(data))
-        bank = Bank.build(chain.from_iterable(images))
+        bank = Bank.build(_from_data(data, labels, profile.min_sizes, excluded))
     else:
-        paths = dict(zip(match_classes(list(files), data.classes), files.values(), strict=True))
-        jobs = [(path, label) for label in labels for path in paths.get(label, ())]
-        read = thread_map(lambda job: read_cutout(*job), jobs)
-        bank = Bank.build(track(read, "Reading cut-outs", len(jobs)))
-    if len(bank):
-        return bank
-    if not bank.flaws:
-        chosen = " of the chosen classes" if settings.classes or settings.class_weights else ""
-        raise CtxaugError(f"Nothing can be pasted: there are no objects{chosen} to cut out.")
-    reasons = "; ".join(f"{flaw} ({count})" for flaw, count in bank.flaws.items())
-    remedy = _REMEDIES.get(next(iter(bank.flaws)), "")
-    raise CtxaugError(f"Nothing can be pasted: no object makes a good cut-out: {reasons}.{remedy}")
+        bank = Bank.build(_from_files(data, labels, files, excluded))
+    stocked = {data.classes[label] for label in np.unique(bank.entries["label"])}
+    if lacking := [name for name in settings.asked_for if name not in stocked]:
+        flaws = bank.flaws_of(label for label in labels if data.classes[label] in lacking)
+        raise CtxaugError(f"Can't paste {listed(lacking)}: {_explain(flaws)}")
+    if not stocked:
+        raise CtxaugError(f"Nothing can be pasted: {_explain(bank.flaws)}")
+    return bank
+
+
+def _explain(flaws: Mapping[Flaw, int]) -> str:
+    if not flaws:
+        return "there are no objects to cut out."
+    reasons = "; ".join(f"{flaw} ({count})" for flaw, count in flaws.items())
+    return f"no object makes a good cut-out: {reasons}.{_REMEDIES.get(next(iter(flaws)), '')}"
+
+
+def _check_excluded(excluded: set[str], names: Iterable[str]) -> None:
+    if excluded and (unknown := excluded.difference(names)):
+        raise CtxaugError(
+            f"There is no cut-out {listed(sorted(unknown))} to exclude. "
+            "Give each by the name that it has in the report."
+        )
+
+
+def _from_files(
+    data: Dataset, labels: list[int], files: CutoutFiles, excluded: set[str]
+) -> Iterable[Cutout]:
+    _check_excluded(excluded, chain.from_iterable(files.values()))
+    paths = dict(zip(match_classes(list(files), data.classes), files.values(), strict=True))
+    jobs = [
+        (path, label, name)
+        for label in labels
+        for name, path in paths.get(label, {}).items()
+        if name not in excluded
+    ]
+    return track(thread_map(lambda job: read_cutout(*job), jobs), "Reading cut-outs", len(jobs))
+
+
+def _from_data(
+    data: Dataset, labels: list[int], min_sizes: np.ndarray, excluded: set[str]
+) -> Iterator[Cutout | tuple[int, Flaw]]:
+    """Every clean object, then the best of the others for each class that has none."""
+    names = (Source(one.id, n).name for one in data.records for n in range(len(one.labels)))
+    _check_excluded(excluded, names)
+
+    def wanted(record: Record, classes: list[int]) -> list[int]:
+        indices = np.flatnonzero(np.isin(record.labels, classes)).tolist()
+        return [index for index in indices if Source(record.id, index).name not in excluded]
+
+    images = thread_map(lambda one: cut_out(one, wanted(one, labels), min_sizes), data.records)
+    lacking = set(labels)
+    for item in chain.from_iterable(track(images, "Cutting out objects", len(data))):
+        if isinstance(item, Cutout):
+            lacking.discard(item.label)
+        yield item
+
+    best: dict[int, tuple[float, Record, int, Bitmap, Cut]] = {}
+    for record in data.records if lacking else ():
+        indices = wanted(record, list(lacking))
+        for index, quality, mask, cut in fallback_candidates(record, indices, min_sizes):
+            label = int(record.labels[index])
+            if label not in best or quality > best[label][0]:
+                best[label] = quality, record, index, mask, cut
+    for _, record, index, mask, cut in best.values():
+        yield replace(cut_object(record, record.file.decode(), index, mask, cut), fallback=True)

@@ -4,7 +4,6 @@ import logging
 from collections.abc import Iterator
 
 import numpy as np
-from jaxtyping import Float
 
 from ctxaug_jax.boxes import area, extent, intersection
 from ctxaug_jax.datasets.dataset import match_classes
@@ -13,9 +12,11 @@ from ctxaug_jax.errors import CtxaugError
 from ctxaug_jax.paste.bank import Bank
 from ctxaug_jax.paste.placements import Placements
 from ctxaug_jax.paste.placer import Placer, position
-from ctxaug_jax.paste.plan import Paste, Refusal
+from ctxaug_jax.paste.plan import Paste, PixelBox, Refusal
+from ctxaug_jax.paste.priorities import row_priorities
+from ctxaug_jax.paste.profile import ClassProfile
 from ctxaug_jax.paste.random_placer import RandomPlacer
-from ctxaug_jax.paste.settings import LOWEST_FLOOR, USUAL_FLOOR, PasteSettings
+from ctxaug_jax.paste.settings import PasteSettings
 from ctxaug_jax.paste.stage import Stage
 from ctxaug_jax.paste.vetting import Cut
 
@@ -37,16 +38,21 @@ class ContextPlacer(Placer):
     # Models score the places next to an object highest, and pastes would huddle there. A box loses
     # this much priority if it lies wholly on other boxes.
     _CROWDING = 8
+    # Proposals made for each paste that is wanted, before an image is given up on.
+    _ATTEMPTS = 12
+    # The least of a place that must lie in the region.
+    _MIN_INSIDE = 0.7
 
     def __init__(
         self,
         bank: Bank,
         settings: PasteSettings,
+        profile: ClassProfile,
         classes: tuple[str, ...],
         table: Placements,
         random: RandomPlacer,
     ) -> None:
-        super().__init__(bank, settings)
+        super().__init__(bank, settings, profile)
         matches = match_classes(table.classes, classes)
         if unknown := [name for name, at in zip(table.classes, matches, strict=True) if at is None]:
             raise CtxaugError(
@@ -60,37 +66,42 @@ class ContextPlacer(Placer):
                 f"The context model doesn't know {listed(classes[label] for label in unplaced)}, "
                 "and there is nothing else to paste."
             )
-        if lost := [classes[label] for label in unplaced if label not in random.unlabelled]:
+        lost = [classes[label] for label in unplaced if profile.objects[label]]
+        if asked := [name for name in lost if name in settings.asked_for]:
+            raise CtxaugError(f"Can't paste {listed(asked)}: the context model doesn't know it.")
+        if lost:
             logger.warning(
                 "The context model doesn't know %s, so none is pasted. "
                 "Random placement needs no model.",
                 listed(lost),
             )
-        weights = settings.weights(classes)
-        pasted = [weights[label] if label in self._members else 0 for label in self._labels]
-        strays = [label for label in unplaced if label in random.unlabelled]
-        self._random = random.only(strays) if strays else None
-        self._random_share = weights[strays].sum() / (weights[strays].sum() + sum(pasted))
-        floor = settings.min_score
-        if floor is None:
-            # A model of only some classes is right to find no place in most images.
-            partial = len(table.classes) + len(strays) < len(classes)
-            floor = USUAL_FLOOR if partial else _reachable_floor(table)
-        self._priorities = _priorities(table, np.array(pasted, float), floor, settings.top_share)
+        weights = profile.weights[self._labels] * np.isin(self._labels, list(self._members))
+        strays = [label for label in unplaced if not profile.objects[label]]
+        self._random, self._strays = random, random.only(strays) if strays else None
+        stray_weight = profile.weights[strays].sum()
+        self._stray_share = stray_weight / (stray_weight + weights.sum())
+        # A model of only some classes is right to find no place in most images.
+        partial = len(table.classes) + len(strays) < len(classes)
+        self._priorities = row_priorities(table, self._labels, weights, profile, settings, partial)
 
     def propose(
-        self, image_id: str, stage: Stage, rng: np.random.Generator
+        self, image_id: str, stage: Stage, region: PixelBox, rng: np.random.Generator
     ) -> Iterator[Paste | Refusal]:
-        table = self._table
+        table, settings = self._table, self._settings
         rows = table.rows(image_id)
-        if self._random and rng.random() < self._random_share:
-            yield from self._random.propose(image_id, stage, rng)
+        if settings.random_share and rng.random() < settings.random_share:
+            yield from self._random.propose(image_id, stage, region, rng)
+            return
+        if self._strays and rng.random() < self._stray_share:
+            yield from self._strays.propose(image_id, stage, region, rng)
             return
         height, width = table.sizes[table.position(image_id)].tolist()
         boxes = table.boxes[rows] * extent(stage.size)
         # Taking the largest after Gumbel noise draws in proportion to exp(priority).
         keys = self._priorities[rows] + rng.gumbel(size=len(boxes))
-        count = min(int(np.count_nonzero(keys > -np.inf)), self._attempts)
+        inside = intersection(boxes, np.array([region], float))[:, 0]
+        keys[inside < self._MIN_INSIDE * area(boxes)] = -np.inf
+        count = min(int(np.count_nonzero(keys > -np.inf)), self._ATTEMPTS * settings.max_pastes)
         if not count:
             yield Refusal.NO_PLACE
         known, last = 0, -1
@@ -132,14 +143,14 @@ class ContextPlacer(Placer):
         scales = np.minimum(width / entries["width"], height / entries["height"])
         scales = np.minimum(scales, settings.scale[1])
         areas = scales**2 * entries["width"] * entries["height"]
-        least, most = settings.pixel_areas(size)
+        least, most = settings.pixel_areas(size, self._profile.min_sizes.item(label))
         gaps = {
-            Cut.NONE: 0,
             Cut.LEFT: left / width,
             Cut.RIGHT: (size[1] - right) / width,
             Cut.BOTTOM: (size[0] - bottom) / height,
+            Cut.TOP: top / height,
         }
-        fits = np.array([gaps[cut] <= self._SNAP for cut in sorted(gaps)])[entries["cut"]]
+        fits = entries["cut"] & sum(int(cut) for cut, gap in gaps.items() if gap > self._SNAP) == 0
         fits &= (areas >= max(settings.min_fill * width * height, least)) & (areas <= most)
         fits &= scales >= settings.scale[0]
         # Large cut-outs suit every box and small ones only small boxes, so those go first there.
@@ -147,30 +158,9 @@ class ContextPlacer(Placer):
         if not chances[-1]:
             return Refusal.NO_FIT
         pick = chances.searchsorted(rng.random() * chances[-1], side="right")
-        _, rows, columns, _, cut, _ = entries[pick].item()
+        _, rows, columns, _, cut, *_ = entries[pick].item()
         down, across, scale = frame[0] / size[0], frame[1] / size[1], float(scales[pick])
         pasted = (max(round(rows * scale * down), 1), max(round(columns * scale * across), 1))
         x, y = (left + right) / 2 * across - pasted[1] / 2, bottom * down - pasted[0]
-        placed = position(x, y, pasted, cut, frame)
+        placed = position(x, y, pasted, cut, (0, 0, frame[1], frame[0]))
         return Paste(int(members[pick]), placed, float(table.scores[row]))
-
-
-def _reachable_floor(table: Placements) -> float:
-    """A floor that nine images in ten reach: where objects fill the frame, all scores are low."""
-    best = [scores.max(initial=0) for scores in np.split(table.scores, table.ends[:-1])]
-    return float(np.clip(np.quantile(best, 0.1, method="lower"), LOWEST_FLOOR, USUAL_FLOOR))
-
-
-def _priorities(
-    table: Placements, weights: Float[np.ndarray, " classes"], floor: float, top_share: float | None
-) -> Float[np.ndarray, " rows"]:
-    """The logarithm of each row's chance. It falls with the number of better rows of its class."""
-    usable = np.flatnonzero((table.scores >= floor) & (weights[table.labels] > 0))
-    usable = usable[np.lexsort((-table.scores[usable], table.labels[usable]))]
-    labels = table.labels[usable]
-    priorities = np.full(len(table.scores), -np.inf, np.float32)
-    priorities[usable] = np.log(weights[labels])
-    if top_share is not None and len(usable):
-        better = np.arange(len(labels)) - labels.searchsorted(labels)
-        priorities[usable] -= better / (top_share * len(labels) / len(np.unique(labels)))
-    return priorities

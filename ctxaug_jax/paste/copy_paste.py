@@ -1,12 +1,17 @@
 """`CopyPaste`: adds objects to a sample and keeps its labels true."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
+from jaxtyping import Float
 
 from ctxaug_jax.datasets.dataset import Dataset
 from ctxaug_jax.errors import CtxaugError
+from ctxaug_jax.paste.balance import image_repeat_factors
 from ctxaug_jax.paste.bank import Bank
 from ctxaug_jax.paste.blending import blend_into, make_layer, motion_blur
 from ctxaug_jax.paste.collecting import collect, with_classes
@@ -15,16 +20,19 @@ from ctxaug_jax.paste.cutouts import find_cutouts
 from ctxaug_jax.paste.intake import admit
 from ctxaug_jax.paste.placements import Placements
 from ctxaug_jax.paste.placer import Placer
-from ctxaug_jax.paste.plan import Paste, Plan, Refusal
+from ctxaug_jax.paste.plan import Budget, Paste, PixelBox, Plan, Refusal
+from ctxaug_jax.paste.profile import ClassProfile
 from ctxaug_jax.paste.random_placer import RandomPlacer
 from ctxaug_jax.paste.scoring import ContextModel, score_placements
 from ctxaug_jax.paste.settings import PasteSettings
 from ctxaug_jax.paste.stage import Stage
-from ctxaug_jax.paste.vetting import Cut
 from ctxaug_jax.sample import Record, Sample
 
 # Half of each motion blur: lines of 3 to 7 pixels, level, upright and slanting.
 _MOTIONS = ((1, 0), (2, 0), (3, 0), (0, 1), (0, 2), (0, 3), (1, 1), (1, -1), (2, 1), (2, -1))
+
+#: The part of an image that a later crop keeps, as `xyxy` in fractions. It may reach outside.
+Window = Sequence[float] | Float[np.ndarray, "4"] | None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -36,12 +44,14 @@ class CopyPaste:
     Attributes:
         classes: The data's classes, then any new ones among the user's own cut-outs.
         settings: How objects are chosen, placed and blended.
+        profile: Each class's chance, sizes and repeat factor.
         bank: The cut-outs.
         placements: The table that places them, or None for random placement.
     """
 
     classes: tuple[str, ...]
     settings: PasteSettings
+    profile: ClassProfile
     bank: Bank
     placements: Placements | None
     _random: RandomPlacer
@@ -76,10 +86,10 @@ class CopyPaste:
             raise CtxaugError("There are no images to paste into.")
         files = None if cutouts is None else find_cutouts(Path(cutouts), data.classes)
         data = with_classes(data, files or ())
-        settings = settings.suited_to(data)
-        bank = collect(data, settings, files)
-        random = RandomPlacer(bank, settings, data)
-        paste = cls(data.classes, settings, bank, None, random, random)
+        profile = ClassProfile.fit(data, settings)
+        bank = collect(data, settings, profile, files)
+        random = RandomPlacer(bank, settings, profile)
+        paste = cls(data.classes, settings, profile, bank, None, random, random)
         if context is not None:
             placements = score_placements(data, context, settings, seed)
         elif placements is not None:
@@ -93,30 +103,72 @@ class CopyPaste:
     @property
     def unlabelled(self) -> list[int]:
         """The labels of the user's own cut-outs that the data has no object of."""
-        return self._random.unlabelled
+        labels = np.unique(self.bank.entries["label"])
+        return labels[self.profile.objects[labels] == 0].tolist()
+
+    def shortages(self) -> dict[str, list[str]]:
+        """The starved classes, under a phrase for what each lacks."""
+        entries, size = self.bank.entries, len(self.classes)
+        stock = np.bincount(entries["label"], minlength=size)
+        fallback = np.bincount(entries["label"], entries["fallback"], size) > 0
+        wanted = (self.profile.weights > 0) & (self.profile.objects > 0)
+        kinds = {
+            "No cut-out, so not pasted": stock == 0,
+            "Only one occluded or truncated cut-out": fallback,
+            "Only one cut-out": (stock == 1) & ~fallback,
+        }
+        named = {kind: list(compress(self.classes, wanted & own)) for kind, own in kinds.items()}
+        return {kind: names for kind, names in named.items() if names}
+
+    def repeat_factors(self, data: Dataset) -> Float[np.ndarray, " images"]:
+        """How often to show each image: 1, or more if it has a rare class. For a sampler."""
+        return image_repeat_factors(data.records, self.profile.repeat_factors)
 
     def with_placements(self, table: Placements) -> "CopyPaste":
         """The same cut-outs, placed by a table."""
-        placer = ContextPlacer(self.bank, self.settings, self.classes, table, self._random)
+        placer = ContextPlacer(
+            self.bank, self.settings, self.profile, self.classes, table, self._random
+        )
         return replace(self, placements=table, _placer=placer)
 
-    def __call__(self, sample: Sample, rng: np.random.Generator) -> Sample:
-        """`draw(sample, plan(sample, rng))`, without doing their common work twice."""
-        return self.apply(sample, rng)[0]
+    def with_weights(self, weights: Float[np.ndarray, " classes"]) -> "CopyPaste":
+        """The same cut-outs and places, with other chances for the classes that have cut-outs."""
+        stocked = np.isin(np.arange(len(weights)), self.bank.entries["label"])
+        profile = replace(self.profile, weights=np.where(stocked, weights, self.profile.weights))
+        random = RandomPlacer(self.bank, self.settings, profile)
+        paste = replace(self, profile=profile, _random=random, _placer=random)
+        return paste if self.placements is None else paste.with_placements(self.placements)
 
-    def apply(self, sample: Sample, rng: np.random.Generator) -> tuple[Sample, Plan]:
+    def __call__(self, sample: Sample, rng: np.random.Generator, window: Window = None) -> Sample:
+        """`draw(sample, plan(sample, rng, window))`, without doing their common work twice."""
+        return self.apply(sample, rng, window)[0]
+
+    def apply(
+        self,
+        sample: Sample,
+        rng: np.random.Generator,
+        window: Window = None,
+        budget: Budget | None = None,
+    ) -> tuple[Sample, Plan]:
         """The augmented sample, and the plan that it followed."""
         sample = admit(sample)
-        plan, stage = self._choose(sample, rng)
+        plan, stage = self._choose(sample, rng, window, budget)
         return _compose(sample, stage, plan), plan
 
-    def plan(self, target: Sample | Record, rng: np.random.Generator) -> Plan:
-        """Make every random choice for one image, without reading its pixels."""
-        return self._choose(admit(target), rng)[0]
+    def plan(
+        self, target: Sample | Record, rng: np.random.Generator, window: Window = None
+    ) -> Plan:
+        """Make every random choice for one image, without reading its pixels.
 
-    def preview(self, record: Record, rng: np.random.Generator) -> tuple[Record, Plan]:
+        If the image is to be cropped, give the crop as `window`, and pastes go inside it.
+        """
+        return self._choose(admit(target), rng, window, None)[0]
+
+    def preview(
+        self, record: Record, rng: np.random.Generator, budget: Budget | None = None
+    ) -> tuple[Record, Plan]:
         """`apply` for the labels alone: the result still has the original's pixels."""
-        plan, stage = self._choose(record := admit(record), rng)
+        plan, stage = self._choose(record := admit(record), rng, None, budget)
         return stage.label(record), plan
 
     def draw(self, sample: Sample, plan: Plan) -> Sample:
@@ -131,32 +183,58 @@ class CopyPaste:
                 raise CtxaugError(f"{sample.id}: can't paste at {paste.box}: {refusal}.")
         return _compose(sample, stage, plan)
 
-    def _choose(self, target: Sample | Record, rng: np.random.Generator) -> tuple[Plan, Stage]:
+    def _choose(
+        self,
+        target: Sample | Record,
+        rng: np.random.Generator,
+        window: Window,
+        budget: Budget | None,
+    ) -> tuple[Plan, Stage]:
         if not isinstance(rng, np.random.Generator):
             raise CtxaugError(f"rng must be a np.random.default_rng(seed), not {type(rng)}.")
         settings = self.settings
         stage = Stage(target, settings.max_hidden)
         pastes: list[Paste] = []
-        refusals = []
-        for proposal in self._placer.propose(target.id, stage, rng):
+        refusals, wanted = [], budget.pastes if budget else settings.max_pastes
+        if not wanted:
+            return Plan((), refusals=(Refusal.OVERUSED,)), stage
+        for proposal in self._placer.propose(target.id, stage, _region(window, target.size), rng):
             if isinstance(proposal, Refusal):
                 refusals.append(proposal)
+            elif budget and budget.uses_left(proposal.cutout) <= _uses(proposal.cutout, pastes):
+                refusals.append(Refusal.OVERUSED)
             elif refusal := self._add(stage, proposal):
                 refusals.append(refusal)
             else:
                 pastes.append(proposal)
-                if len(pastes) == settings.max_pastes:
+                if len(pastes) == wanted:
                     break
         blend = settings.blends[rng.integers(len(settings.blends))]
         motion = _MOTIONS[rng.integers(len(_MOTIONS))] if blend == "motion" else (0, 0)
         return Plan(tuple(pastes), blend, motion, tuple(refusals)), stage
 
     def _add(self, stage: Stage, paste: Paste) -> Refusal | None:
-        *_, label, cut, estimated = self.bank.entries.item(paste.cutout)
+        *_, label, cut, estimated, fallback = self.bank.entries.item(paste.cutout)
         left, top, right, bottom = paste.box
         pixels = self.bank.pixels(paste.cutout, (bottom - top, right - left))
         layer = make_layer(pixels, paste.box, stage.size)
-        return stage.add(layer, label, cut != Cut.NONE, estimated)
+        return stage.add(layer, label, bool(cut or fallback), estimated)
+
+
+def _uses(cutout: int, pastes: list[Paste]) -> int:
+    return sum(paste.cutout == cutout for paste in pastes)
+
+
+def _region(window: Window, size: tuple[int, int]) -> PixelBox:
+    """The pixels of an image that a window touches."""
+    height, width = size
+    if window is None:
+        return 0, 0, width, height
+    x0, y0, x1, y1 = map(float, window)
+    if not (max(x0, 0) < min(x1, 1) and max(y0, 0) < min(y1, 1)):
+        raise CtxaugError(f"The window {(x0, y0, x1, y1)} is no part of the image, in fractions.")
+    left, top = max(math.floor(x0 * width), 0), max(math.floor(y0 * height), 0)
+    return left, top, min(math.ceil(x1 * width), width), min(math.ceil(y1 * height), height)
 
 
 def _compose(sample: Sample, stage: Stage, plan: Plan) -> Sample:

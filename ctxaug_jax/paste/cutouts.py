@@ -6,10 +6,11 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import cv2
 import numpy as np
-from jaxtyping import UInt8
+from jaxtyping import Int, UInt8
 from PIL import Image, ImageOps
 
 from ctxaug_jax.bitmaps import Bitmap
@@ -25,31 +26,63 @@ _HAZE = 8
 _RIM = 0.015  # of the object's size
 
 
+class Source(NamedTuple):
+    """Where a cut-out is from: an image's id and the object's index, or the name of a PNG file."""
+
+    image: str
+    object_index: int | None = None
+
+    @property
+    def name(self) -> str:
+        """What the report shows and `exclude` takes. Objects count from 1."""
+        return self.image if self.object_index is None else f"{self.image}#{self.object_index + 1}"
+
+
 @dataclass(frozen=True, eq=False)
 class Cutout:
-    """One object's pixels, its class, its cut side, and whether its mask was estimated."""
+    """One object.
+
+    Attributes:
+        pixels: Transparent around it.
+        label: Its class.
+        source: Where it is from.
+        cut: The sides that the frame cut off.
+        estimated: Whether its mask was estimated from its box.
+        fallback: Whether it is occluded or truncated, and serves a class that has nothing better.
+    """
 
     pixels: Rgba
     label: int
+    source: Source
     cut: Cut = Cut.NONE
     estimated: bool = False
+    fallback: bool = False
 
 
-def cut_out(record: Record, labels: Sequence[int], min_size: int) -> list[Cutout | Flaw]:
-    """Cut out an image's objects of the given classes. It is decoded only if one is any good."""
-    wanted = np.flatnonzero(np.isin(record.labels, labels))
-    verdicts = vet(record, wanted.tolist(), min_size)
+def cut_out(
+    record: Record, indices: list[int], min_sizes: Int[np.ndarray, " classes"]
+) -> list[Cutout | tuple[int, Flaw]]:
+    """Cut out some of an image's objects, or give their labels and flaws.
+
+    The image is decoded only if one is any good.
+    """
     image = None
-    results: list[Cutout | Flaw] = []
-    for index, verdict in zip(wanted, verdicts, strict=True):
+    results: list[Cutout | tuple[int, Flaw]] = []
+    for index, verdict in zip(indices, vet(record, indices, min_sizes), strict=True):
         if isinstance(verdict, Flaw):
-            results.append(verdict)
-            continue
-        image = record.file.decode() if image is None else image
-        mask, cut = verdict
-        mask = _shaved(mask, cut) if mask.estimated else mask
-        results.append(Cutout(lift(image, mask), int(record.labels[index]), cut, mask.estimated))
+            results.append((int(record.labels[index]), verdict))
+        else:
+            image = record.file.decode() if image is None else image
+            results.append(cut_object(record, image, index, *verdict))
     return results
+
+
+def cut_object(
+    record: Record, image: UInt8[np.ndarray, "height width 3"], index: int, mask: Bitmap, cut: Cut
+) -> Cutout:
+    mask = _shaved(mask, cut) if mask.estimated else mask
+    label = int(record.labels[index])
+    return Cutout(lift(image, mask), label, Source(record.id, index), cut, mask.estimated)
 
 
 def lift(image: UInt8[np.ndarray, "height width 3"], mask: Bitmap) -> Rgba:
@@ -69,17 +102,20 @@ def _shaved(mask: Bitmap, cut: Cut) -> Bitmap:
     return shaved if shaved.area > 0.85 * mask.area else mask
 
 
-def find_cutouts(folder: Path, classes: Sequence[str]) -> dict[str, list[Path]]:
-    """The PNG files of `folder/CLASS/`, by class name, spelled as in `classes` if it is there."""
+def find_cutouts(folder: Path, classes: Sequence[str]) -> dict[str, dict[str, Path]]:
+    """The PNG files of `folder/CLASS/`, by class and by their path in the folder.
+
+    A class is spelled as in `classes` if it is there.
+    """
     spellings = {_folded(name): name for name in classes}
     if not folder.is_dir():
         raise CtxaugError(f"The cut-outs' folder {folder} does not exist.")
-    found: dict[str, list[Path]] = {}
+    found: dict[str, dict[str, Path]] = {}
     for path in _visible_files(folder):
         parts = path.relative_to(folder).parts
         if path.suffix.lower() == ".png" and len(parts) > 1:
             name = parts[0] if parts[0] in classes else spellings.get(_folded(parts[0]), parts[0])
-            found.setdefault(name, []).append(path)
+            found.setdefault(name, {})["/".join(parts)] = path
         else:
             logger.warning("Passed over %s: a cut-out is a PNG file in its class's folder.", path)
     if not found:
@@ -98,7 +134,7 @@ def _visible_files(folder: Path) -> Iterator[Path]:
             yield from _visible_files(path) if path.is_dir() else [path]
 
 
-def read_cutout(path: Path, label: int) -> Cutout:
+def read_cutout(path: Path, label: int, name: str) -> Cutout:
     """Read a PNG with transparency, and trim it to the object."""
     try:
         with Image.open(path) as file:
@@ -111,7 +147,7 @@ def read_cutout(path: Path, label: int) -> Cutout:
     if pixels[..., 3].max() < OPAQUE:
         raise CtxaugError(f"{path} is transparent all over.")
     pixels = pixels[Bitmap.from_array(pixels[..., 3] > _HAZE).window]
-    return Cutout(_spread_colours(pixels), label)
+    return Cutout(_spread_colours(pixels), label, Source(name))
 
 
 def _spread_colours(pixels: Rgba) -> Rgba:

@@ -7,40 +7,44 @@ import numpy as np
 
 from ctxaug_jax.paste.bank import Bank
 from ctxaug_jax.paste.plan import Paste, PixelBox, Refusal
+from ctxaug_jax.paste.profile import ClassProfile
 from ctxaug_jax.paste.settings import PasteSettings
 from ctxaug_jax.paste.stage import Stage
 from ctxaug_jax.paste.vetting import Cut
 
-# Proposals made for each paste that is wanted, before an image is given up on.
-_ATTEMPTS = 12
+#: A paste is shrunk for want of room down to this share of its class's median side, and no further.
+SHRINK_LIMIT = 0.9
+
+# Plain numbers, since `&` on a flag is slow.
+_LEFT, _RIGHT, _BOTTOM, _TOP = map(int, (Cut.LEFT, Cut.RIGHT, Cut.BOTTOM, Cut.TOP))
 
 
 class Placer(ABC):
     """Proposes pastes, which the stage then accepts or refuses."""
 
-    def __init__(self, bank: Bank, settings: PasteSettings) -> None:
-        self._settings = settings
-        self._attempts = _ATTEMPTS * settings.max_pastes
-        self._entries = bank.entries
-        labels = bank.entries["label"]
-        self._members = {int(label): np.flatnonzero(labels == label) for label in np.unique(labels)}
+    def __init__(self, bank: Bank, settings: PasteSettings, profile: ClassProfile) -> None:
+        self._settings, self._profile = settings, profile
+        self._entries = entries = bank.entries
+        by_area = np.argsort(entries["height"] * entries["width"], kind="stable")
+        labels = entries["label"][by_area]
+        #: Each class's cut-outs, smallest first.
+        self._members = {int(label): by_area[labels == label] for label in np.unique(labels)}
 
     @abstractmethod
     def propose(
-        self, image_id: str, stage: Stage, rng: np.random.Generator
+        self, image_id: str, stage: Stage, region: PixelBox, rng: np.random.Generator
     ) -> Iterator[Paste | Refusal]:
-        """Yield a limited number of proposals. The stage may change between them."""
+        """Yield a limited number of proposals in a region. The stage may change between them."""
 
 
 def position(
-    left: float, top: float, size: tuple[int, int], cut: int, frame: tuple[int, int]
+    left: float, top: float, size: tuple[int, int], cut: int, region: PixelBox
 ) -> PixelBox:
-    """A box of `size` near a corner, inside the frame, with any cut side on the frame's edge."""
-    lowest, rightmost = frame[0] - size[0], frame[1] - size[1]
-    x = 0 if left < 0 else rightmost if left > rightmost else round(left)
-    y = 0 if top < 0 else lowest if top > lowest else round(top)
-    if cut == Cut.BOTTOM:
-        y = lowest
-    elif cut != Cut.NONE:
-        x = 0 if cut == Cut.LEFT else rightmost
+    """A box of `size` near a corner, inside the region, with any cut side on the region's edge."""
+    x0, y0, x1, y1 = region[0], region[1], region[2] - size[1], region[3] - size[0]
+    x = x0 if left < x0 else x1 if left > x1 else round(left)
+    y = y0 if top < y0 else y1 if top > y1 else round(top)
+    if cut:
+        x = x0 if cut & _LEFT else x1 if cut & _RIGHT else x
+        y = y1 if cut & _BOTTOM else y0 if cut & _TOP else y
     return x, y, x + size[1], y + size[0]

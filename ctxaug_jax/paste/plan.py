@@ -1,7 +1,9 @@
 """The outcome of choosing: plain data that says what to draw."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import NamedTuple
 
 from ctxaug_jax.paste.settings import Blend
 
@@ -15,6 +17,14 @@ class Refusal(StrEnum):
     NO_FIT = "no cut-out had the shape and size for the place"
     HIDES = "it would have hidden too much of an object"
     HIDDEN = "it would have stood behind a nearer object"
+    OVERUSED = "the cut-outs had been pasted often enough"
+
+
+class Budget(NamedTuple):
+    """The most pastes for an image, and by index, how many more times a cut-out may be pasted."""
+
+    pastes: int
+    uses_left: Callable[[int], int]
 
 
 @dataclass(frozen=True)

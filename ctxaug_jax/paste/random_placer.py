@@ -1,4 +1,4 @@
-"""Proposing pastes at random: the baseline that context placement is compared with."""
+"""Proposing pastes at random: any place that has room, at the sizes that the class has."""
 
 import bisect
 import copy
@@ -6,43 +6,30 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
-from jaxtyping import Float
 
-from ctxaug_jax.boxes import area
-from ctxaug_jax.datasets.dataset import Dataset
 from ctxaug_jax.paste.bank import Bank
-from ctxaug_jax.paste.placer import Placer, position
+from ctxaug_jax.paste.placer import SHRINK_LIMIT, Placer, position
 from ctxaug_jax.paste.plan import Paste, PixelBox, Refusal
+from ctxaug_jax.paste.profile import ClassProfile
 from ctxaug_jax.paste.settings import PasteSettings
 from ctxaug_jax.paste.stage import Stage
-from ctxaug_jax.sample import Record
+
+# Classes drawn for each paste that is wanted, before an image is given up on.
+_DRAWS = 3
+# For each try of a draw: how far its size has come down to the limit, and how far past the edges
+# its places are drawn. Those are moved back inside, where a full image has its room.
+_TRIES = ((0.0, 0.0), (0.5, 0.5), (1.0, 1.0), (1.0, 1.0))
+_PLACES = 6
 
 
 class RandomPlacer(Placer):
-    """Any cut-out, anywhere, at a size that objects of its class have in the data.
+    """A class by its weight, a size that its objects have, and a cut-out that is large enough."""
 
-    Attributes:
-        unlabelled: The labels of the user's own cut-outs that the data has no object of.
-    """
-
-    _QUANTILES = np.linspace(0.02, 0.98, 49)
-    # Places compared for one proposal: the first that overlaps the least is taken.
-    _PLACES = 4
-    _DRAWS = 3 + 2 * _PLACES
-
-    def __init__(self, bank: Bank, settings: PasteSettings, data: Dataset) -> None:
-        super().__init__(bank, settings)
-        self._weights = settings.weights(data.classes)
+    def __init__(self, bank: Bank, settings: PasteSettings, profile: ClassProfile) -> None:
+        super().__init__(bank, settings, profile)
         self._draw_from(list(self._members))
-        labels = np.concatenate([record.labels for record in data.records])
-        self.unlabelled = [label for label in self._labels if label not in labels]
-        shares = np.concatenate([_usable_shares(record, settings) for record in data.records])
-        self._shares = {}
-        for label in self._labels:
-            seen = shares[(labels == label) & (shares > 0)]
-            # The user's own cut-outs may be of a class that the data lacks.
-            known = seen if len(seen) else np.geomspace(0.015, 0.16)
-            self._shares[label] = np.quantile(known, self._QUANTILES).tolist()
+        areas = bank.entries["height"] * bank.entries["width"]
+        self._areas = {label: areas[members].tolist() for label, members in self._members.items()}
 
     def only(self, labels: list[int]) -> "RandomPlacer":
         """A placer of some of these classes."""
@@ -51,52 +38,62 @@ class RandomPlacer(Placer):
         return other
 
     def _draw_from(self, labels: list[int]) -> None:
-        cumulative = np.cumsum(self._weights[labels])
+        cumulative = np.cumsum(self._profile.weights[labels])
         self._labels, self._cumulative = labels, (cumulative / cumulative[-1]).tolist()
 
     def propose(
-        self, image_id: str, stage: Stage, rng: np.random.Generator
+        self, image_id: str, stage: Stage, region: PixelBox, rng: np.random.Generator
     ) -> Iterator[Paste | Refusal]:
-        height, width = stage.size
-        least, most = self._settings.pixel_areas(stage.size)
-        low, high = self._settings.scale
-        ceiling = 1.0  # on the quantile of the size: it comes down as the image proves full
-        for attempt in range(self._attempts):
-            which_class, which_cutout, which_size, *places = rng.random(self._DRAWS).tolist()
+        profile, wanted = self._profile, self._settings.max_pastes
+        for draw in range(_DRAWS * wanted):
+            which_class, which_size = rng.random(2).tolist()
             label = self._labels[bisect.bisect(self._cumulative, which_class)]
-            members, shares = self._members[label], self._shares[label]
-            index = members.item(int(which_cutout * len(members)))
-            _, rows, columns, _, cut, _ = self._entries.item(index)
-            smallest = max(low, math.sqrt(least / (rows * columns)))
-            largest = min(high, math.sqrt(most / (rows * columns)), height / rows, width / columns)
-            if smallest > largest:
-                yield Refusal.NO_FIT
-                continue
-            wanted = shares[int(which_size * ceiling * len(shares))] * height * width
-            scale = min(max(math.sqrt(wanted / (rows * columns)), smallest), largest)
-            size = (max(round(rows * scale), 1), max(round(columns * scale), 1))
-            crowding, box = _least_crowded(places, size, cut, stage)
-            # A box that lies mostly on others is seldom accepted, and finding out is the slow part.
-            if crowding < size[0] * size[1] / 2 or attempt >= self._attempts // 2:
-                yield Paste(index, box)
-            else:
-                ceiling *= which_size
+            size = profile.sizes.item(label, int(which_size * profile.sizes.shape[1]))
+            limit = SHRINK_LIMIT * profile.median_sizes.item(label)
+            if draw >= wanted:  # Small sizes fit most often, so more chances would favour them.
+                size = max(size, limit)
+            objects = len(stage.boxes)
+            for shrink, overshoot in _TRIES:
+                smaller = size - shrink * max(size - limit, 0)
+                yield self._try(label, smaller, overshoot, stage, region, rng)
+                if len(stage.boxes) > objects:
+                    break
 
+    def _try(
+        self,
+        label: int,
+        size: float,
+        overshoot: float,
+        stage: Stage,
+        region: PixelBox,
+        rng: np.random.Generator,
+    ) -> Paste | Refusal:
+        which_cutout, *draws = rng.random(1 + 2 * _PLACES).tolist()
+        height, width = region[3] - region[1], region[2] - region[0]
+        least, most = self._settings.pixel_areas(
+            (height, width), self._profile.min_sizes.item(label)
+        )
+        low, high = self._settings.scale
+        target = min(max(size**2 * height * width, least), most)
+        areas = self._areas[label]
+        first = min(bisect.bisect(areas, target * (SHRINK_LIMIT / high) ** 2), len(areas) - 1)
+        index = self._members[label].item(first + int(which_cutout * (len(areas) - first)))
+        _, rows, columns, _, cut, *_ = self._entries.item(index)
+        smallest = max(low, math.sqrt(least / (rows * columns)))
+        largest = min(high, math.sqrt(most / (rows * columns)), height / rows, width / columns)
+        if smallest > largest:
+            return Refusal.NO_FIT
+        scale = min(max(math.sqrt(target / (rows * columns)), smallest), largest)
+        shape = (max(round(rows * scale), 1), max(round(columns * scale), 1))
 
-def _usable_shares(record: Record, settings: PasteSettings) -> Float[np.ndarray, " n"]:
-    """The share of the image that each object takes, or 0 where no paste could have that size."""
-    areas = area(record.boxes)
-    least, most = settings.pixel_areas(record.size)
-    return areas * ((areas >= least) & (areas <= most) & ~record.crowd) / math.prod(record.size)
-
-
-def _least_crowded(
-    draws: list[float], size: tuple[int, int], cut: int, stage: Stage
-) -> tuple[float, PixelBox]:
-    down, across, crowded = stage.size[0] - size[0], stage.size[1] - size[1], []
-    for x, y in zip(draws[::2], draws[1::2], strict=True):
-        box = position(x * across, y * down, size, cut, stage.size)
-        if not (crowding := stage.crowding(box)):
-            return crowding, box
-        crowded.append((crowding, box))
-    return min(crowded)
+        places = []
+        for x, y in zip(draws[::2], draws[1::2], strict=True):
+            left = region[0] + (x + overshoot * (2 * x - 1)) * (width - shape[1])
+            top = region[1] + (y + overshoot * (2 * y - 1)) * (height - shape[0])
+            box = position(left, top, shape, cut, region)
+            if not (crowding := stage.crowding(box)):
+                return Paste(index, box)
+            places.append((crowding, box))
+        crowding, box = min(places)
+        # Past this a box is seldom accepted, and finding out is the slow part.
+        return Paste(index, box) if crowding <= 1 else Refusal.HIDES

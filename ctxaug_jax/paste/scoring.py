@@ -15,13 +15,19 @@ from ctxaug_jax.errors import CtxaugError
 from ctxaug_jax.parallel import thread_map
 from ctxaug_jax.paste.candidates import ShapeHistogram
 from ctxaug_jax.paste.placements import Placements
-from ctxaug_jax.paste.settings import LOWEST_FLOOR, PasteSettings
+from ctxaug_jax.paste.profile import ClassProfile
+from ctxaug_jax.paste.settings import PasteSettings
 from ctxaug_jax.paste.stage import Stage
 from ctxaug_jax.resuming import Arrays, in_parts
 from ctxaug_jax.sample import Image, Record
 
-#: The most rows kept for one image, which bounds the table whatever the number of classes.
-ROWS = 128
+#: The rows kept for one image: so many for each class, within bounds.
+ROWS_PER_CLASS, MIN_ROWS, MAX_ROWS = 12, 128, 512
+#: The default floor on the probability comes down by up to this factor where few places reach it.
+FLOOR_RANGE = 0.1
+_USUAL_FLOOR = 0.1
+# A context model learns from three background boxes for each object.
+_OBJECT_PRIOR, _MIN_LIFT = 0.25, 2.0
 # Candidates drawn for each one scored: most of them are taken, in a full image.
 _SURPLUS = 6
 _COLUMNS = ("boxes", "labels", "scores", "counts")
@@ -39,6 +45,16 @@ class ContextModel(Protocol):
 
     def score(self, image: Image, boxes: Float32[np.ndarray, "n 4"]) -> Any:
         """For `xyxy` boxes in pixels, (N, K + 1) probabilities with the background last."""
+
+
+def default_floors(profile: ClassProfile) -> Float[np.ndarray, " classes"]:
+    """The probability at which a place suits each class: 0.1, or twice the class's prior if less.
+
+    A model's probability for a class grows with the class's share of the objects, so a rare class
+    never reaches a floor that suits a common one.
+    """
+    priors = _OBJECT_PRIOR * profile.objects / max(profile.objects.sum(), 1)
+    return np.where(priors > 0, np.minimum(_MIN_LIFT * priors, _USUAL_FLOOR), _USUAL_FLOOR)
 
 
 def score_placements(
@@ -63,14 +79,18 @@ def score_placements(
         )
     classes, columns = tuple(data.classes[label] for label in scored), list(scored.values())
     count = min(settings.candidates, getattr(model, "max_candidates", settings.candidates))
-    floor = LOWEST_FLOOR if settings.min_score is None else settings.min_score
+    profile = ClassProfile.fit(data, settings)
+    floors = FLOOR_RANGE * default_floors(profile)[list(scored)]
+    if settings.min_score is not None:
+        floors[:] = settings.min_score
+    min_size = int(profile.min_sizes[list(scored)].min())
     shapes = _fit_shapes(data, list(scored))
 
     def prepare(record: Record) -> tuple[Image, Float32[np.ndarray, "n 4"]]:
         # Seeded by id, so that an image gets the same boxes in any subset of the data.
         rng = np.random.default_rng([seed, zlib.crc32(record.id.encode(errors="replace"))])
         boxes = shapes.sample(rng, _SURPLUS * count)
-        return record.file.decode(), _free_boxes(record, boxes, settings)[:count]
+        return record.file.decode(), _free_boxes(record, boxes, settings, min_size)[:count]
 
     def score(records: Sequence[Record], advance: Callable[[], None]) -> Arrays:
         rows = []
@@ -79,7 +99,7 @@ def score_placements(
             if len(boxes):
                 pixels = boxes * extent(image.shape[:2])
                 scores = np.asarray(model.score(image, pixels), np.float32)[:, columns]
-            picks, labels = _best(scores, floor)
+            picks, labels = _best(scores, floors)
             rows.append(
                 (boxes[picks], labels.astype(np.int32), scores[picks, labels], [len(picks)])
             )
@@ -114,21 +134,22 @@ def _fit_shapes(data: Dataset, labels: list[int]) -> ShapeHistogram:
 
 
 def _free_boxes(
-    record: Record, boxes: Float32[np.ndarray, "n 4"], settings: PasteSettings
+    record: Record, boxes: Float32[np.ndarray, "n 4"], settings: PasteSettings, min_size: int
 ) -> Float32[np.ndarray, "free 4"]:
     """The boxes of an allowed size that leave the image's objects in view."""
     pixels = boxes * extent(record.size)
-    least, most = settings.pixel_areas(record.size)
+    least, most = settings.pixel_areas(record.size, min_size)
     sized = (area(pixels) >= least) & (area(pixels) <= most)
     return boxes[sized][Stage(record, settings.max_hidden).has_room(pixels[sized])]
 
 
 def _best(
-    scores: Float[np.ndarray, "boxes classes"], floor: float
+    scores: Float[np.ndarray, "boxes classes"], floors: Float[np.ndarray, " classes"]
 ) -> tuple[Int[np.ndarray, " rows"], Int[np.ndarray, " rows"]]:
     """Every class's best box, then every class's second, and so on: no class crowds out another."""
-    order = np.argsort(-scores, axis=0, kind="stable")[:ROWS]
+    rows = min(max(ROWS_PER_CLASS * len(floors), MIN_ROWS), MAX_ROWS)
+    order = np.argsort(-scores, axis=0, kind="stable")[:rows]
     ranked = np.take_along_axis(scores, order, axis=0)
-    ranks, labels = np.nonzero(ranked >= floor)
-    keep = np.lexsort((-ranked[ranks, labels], ranks))[:ROWS]
+    ranks, labels = np.nonzero(ranked >= floors)
+    keep = np.lexsort((-ranked[ranks, labels], ranks))[:rows]
     return order[ranks, labels][keep], labels[keep]

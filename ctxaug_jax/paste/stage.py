@@ -14,7 +14,7 @@ from jaxtyping import Bool, Float
 
 from ctxaug_jax.bitmaps import Bitmap, Mask
 from ctxaug_jax.boxes import area
-from ctxaug_jax.paste.blending import OPAQUE, Layer
+from ctxaug_jax.paste.blending import OPAQUE, Layer, clear_outside
 from ctxaug_jax.paste.plan import Refusal
 from ctxaug_jax.paste.windows import box_bitmap, count_shared, pixels_within, without
 from ctxaug_jax.sample import A, Record, Sample
@@ -22,6 +22,8 @@ from ctxaug_jax.sample import A, Record, Sample
 # Without a true mask an object is somewhere in its box. A paste can't be drawn behind it, and
 # what covers a share of the box may cover a larger share of the object.
 _BOX_HIDES, _BOX_HIDDEN = 0.1, 0.5  # of `max_hidden`
+# Two boxes share up to this many times as much as the objects in them do.
+_BOX_OVERSTATES = 2.0
 
 
 @dataclass(eq=False)
@@ -65,15 +67,25 @@ class Stage:
         return room
 
     def crowding(self, box: Sequence[int]) -> float:
-        """How much area a box shares with the objects' boxes. At 0, it touches no object."""
+        """The worst occlusion that a paste would bring, by boxes alone, as a share of its limit.
+
+        At 0 it touches no object, and above 1 `add` is likely to refuse it.
+        """
         left, top, right, bottom = box
-        shared = 0.0
+        worst, own = 0.0, (right - left) * (bottom - top)
         # This runs for every place that is tried, and calls of `min` and `max` are slower.
-        for x0, y0, x1, y1 in self._reaches:
+        for (x0, y0, x1, y1), mask in zip(self.boxes, self._masks, strict=True):
             if x0 < right and left < x1 and y0 < bottom and top < y1:
                 width = (x1 if x1 < right else right) - (x0 if x0 > left else left)
-                shared += width * ((y1 if y1 < bottom else bottom) - (y0 if y0 > top else top))
-        return shared
+                shared = width * ((y1 if y1 < bottom else bottom) - (y0 if y0 > top else top))
+                exact = mask is not None and not mask.estimated
+                if y1 > bottom:
+                    at_stake = own * (1 if exact else _BOX_HIDES)
+                else:
+                    at_stake = (x1 - x0) * (y1 - y0) * (1 if exact else _BOX_HIDDEN)
+                if shared > worst * at_stake:
+                    worst = shared / at_stake
+        return worst / (_BOX_OVERSTATES * self._max_hidden + 1e-9)
 
     def add(self, layer: Layer, label: int, truncated: bool, estimated: bool) -> Refusal | None:
         """Add an object and refit those that it covers, or change nothing and say why not."""
@@ -104,6 +116,7 @@ class Stage:
         self._shapes[len(self.boxes)] = _Shape(mask, whole, exact=True)
         self.boxes.append(mask.box.tolist())
         self._reaches.append(self.boxes[-1])
+        clear_outside(layer, self.boxes[-1])
         self.layers.append(layer)
         self._masks.append(mask)
         self._labels.append(label)

@@ -5,11 +5,12 @@ that, so it is read from the masks.
 """
 
 import math
-from enum import IntEnum, StrEnum
+from collections.abc import Iterator
+from enum import IntFlag, StrEnum
 
 import cv2
 import numpy as np
-from jaxtyping import Bool
+from jaxtyping import Bool, Int
 
 from ctxaug_jax.bitmaps import Bitmap
 from ctxaug_jax.boxes import area, intersection, iou
@@ -19,11 +20,11 @@ from ctxaug_jax.sample import Annotation
 # Masks stop short of what they touch: VOC leaves a void rim, and polygons are coarse.
 _GAP = 0.012  # of the image's longer side
 _MIN_CUT = 0.08  # of the object's side; less is an object that grazes the edge
-_MAX_BOTTOM_CUT, _MAX_SIDE_CUT = 0.7, 0.35
 # What is left of a cut object must be large and solid to be more than a scrap.
 _MIN_CUT_SHARE, _MIN_CUT_FILL = 0.03, 0.3  # of the image, and of its own box
 _MAX_CONTACT = 0.08  # of the outline
 _MIN_MAIN_PIECE = 0.97
+_MIN_BOX_IOU = 0.6  # between a mask's own box and the labelled one
 
 
 class Flaw(StrEnum):
@@ -37,85 +38,126 @@ class Flaw(StrEnum):
     PIECES = "mask in pieces, or unlike its box"
 
 
-class Cut(IntEnum):
-    """The side on which the edge of its image cut an object."""
+class Cut(IntFlag):
+    """The sides on which the edge of its image cut an object."""
 
     NONE = 0
     LEFT = 1
     RIGHT = 2
-    BOTTOM = 3
+    BOTTOM = 4
+    TOP = 8
 
 
-def vet(objects: Annotation, indices: list[int], min_size: int) -> list[tuple[Bitmap, Cut] | Flaw]:
+# The most of its side that a clean object may have on the frame.
+_MAX_CUT = {Cut.LEFT: 0.35, Cut.RIGHT: 0.35, Cut.BOTTOM: 0.7}
+
+
+def vet(
+    objects: Annotation, indices: list[int], min_sizes: Int[np.ndarray, " classes"]
+) -> list[tuple[Bitmap, Cut] | Flaw]:
     """For some objects of an image, the mask and the cut side, or what is wrong with the object."""
-    masks = [mask.decode() if mask and indices else None for mask in objects.masks]
-    return [_vet_one(objects, masks, index, min_size) for index in indices]
+    masks = _decoded(objects, indices)
+    return [_vet_one(objects, masks, index, min_sizes) for index in indices]
 
 
-def _vet_one(
-    objects: Annotation, masks: list[Bitmap | None], index: int, min_size: int
-) -> tuple[Bitmap, Cut] | Flaw:
+def fallback_candidates(
+    objects: Annotation, indices: list[int], min_sizes: Int[np.ndarray, " classes"]
+) -> Iterator[tuple[int, float, Bitmap, Cut]]:
+    """The index, quality, mask and cut sides of those that are at worst occluded or truncated.
+
+    The quality is from 0 to 1. It falls with the share of the outline that other objects or the
+    frame take, with a mask in pieces, and for an object that is barely large enough.
+    """
+    masks = _decoded(objects, indices)
+    for index in indices:
+        if isinstance(mask := _usable_mask(objects, masks, index, min_sizes), Flaw):
+            continue
+        if (occluded := _occluded_share(objects, masks, index, mask)) is None:
+            continue
+        contacts = _frame_contacts(mask)
+        intact = (1 - occluded) * (1 - sum(contacts.values()) / 4) * _main_piece_share(mask)
+        if objects.truncated[index] and not contacts:
+            intact *= 0.7
+        size = math.sqrt(mask.pixels.size) / min_sizes[objects.labels[index]]
+        yield index, float(intact**2 * min(size / 3, 1)), mask, Cut(sum(contacts))
+
+
+def _decoded(objects: Annotation, indices: list[int]) -> list[Bitmap | None]:
+    return [mask.decode() if mask and indices else None for mask in objects.masks]
+
+
+def _usable_mask(
+    objects: Annotation, masks: list[Bitmap | None], index: int, min_sizes: np.ndarray
+) -> Bitmap | Flaw:
+    """The object's mask, unless it has a flaw that rules it out even as a fallback."""
     mask = masks[index]
     if objects.crowd[index] or objects.difficult[index] or objects.pasted[index]:
         return Flaw.FLAGGED
-    if area(objects.boxes[index]) < min_size**2:
+    if area(objects.boxes[index]) < min_sizes[objects.labels[index]] ** 2:
         return Flaw.SMALL
     if mask is None or not mask.pixels.size:
         return Flaw.NO_MASK
-    if mask.area < 0.6 * min_size**2:
-        return Flaw.SMALL
-    gap = max(round(_GAP * max(mask.frame)), 2)
-    cut = _find_cut(mask, gap)
-    least = max(_MIN_CUT_SHARE * math.prod(mask.frame), _MIN_CUT_FILL * mask.pixels.size)
-    if cut is None or (cut != Cut.NONE and mask.area < least):
-        return Flaw.SCRAP
-    # The flag also marks objects that something unlabelled stands in front of.
-    if objects.truncated[index] and cut == Cut.NONE:
-        return Flaw.OCCLUDED
-    if _is_entangled(objects, masks, index, mask, gap):
-        return Flaw.OCCLUDED
-    if iou(mask.box[None], objects.boxes[index, None]) < 0.6 or _is_in_pieces(mask, gap):
+    if iou(mask.box[None], objects.boxes[index, None]) < _MIN_BOX_IOU:
         return Flaw.PIECES
-    return mask, cut
+    return mask
 
 
-def _find_cut(mask: Bitmap, gap: int) -> Cut | None:
-    """The side that the frame cuts, or None if too much is missing for any place to suit."""
+def _vet_one(
+    objects: Annotation, masks: list[Bitmap | None], index: int, min_sizes: np.ndarray
+) -> tuple[Bitmap, Cut] | Flaw:
+    if isinstance(mask := _usable_mask(objects, masks, index, min_sizes), Flaw):
+        return mask
+    contacts = _frame_contacts(mask)
+    cut = Cut(sum(contacts))
+    if cut:
+        least = max(_MIN_CUT_SHARE * math.prod(mask.frame), _MIN_CUT_FILL * mask.pixels.size)
+        if cut not in _MAX_CUT or contacts[cut] > _MAX_CUT[cut] or mask.area < least:
+            return Flaw.SCRAP
+    # The flag also marks objects that something unlabelled stands in front of.
+    elif objects.truncated[index]:
+        return Flaw.OCCLUDED
+    occluded = _occluded_share(objects, masks, index, mask)
+    if occluded is None or occluded > _MAX_CONTACT:
+        return Flaw.OCCLUDED
+    return Flaw.PIECES if _main_piece_share(mask) < _MIN_MAIN_PIECE else (mask, cut)
+
+
+def _gap(mask: Bitmap) -> int:
+    return max(round(_GAP * max(mask.frame)), 2)
+
+
+def _frame_contacts(mask: Bitmap) -> dict[Cut, float]:
+    """For each side that the frame cuts, the share of that side which lies on the frame."""
     left, top, right, bottom = mask.box.tolist()
     height, width = mask.frame
-    pixels = mask.pixels
+    pixels, gap = mask.pixels, _gap(mask)
 
     def contact(distance: float, strip: Bool[np.ndarray, "depth length"]) -> float:
         return float(strip.any(0).mean()) if distance <= gap else 0.0
 
-    if contact(top, pixels[:3]) >= _MIN_CUT:
-        return None
     contacts = {
         Cut.LEFT: contact(left, pixels.T[:3]),
         Cut.RIGHT: contact(width - right, pixels.T[-3:]),
         Cut.BOTTOM: contact(height - bottom, pixels[-3:]),
+        Cut.TOP: contact(top, pixels[:3]),
     }
-    cuts = [side for side, share in contacts.items() if share >= _MIN_CUT]
-    if not cuts:
-        return Cut.NONE
-    limit = _MAX_BOTTOM_CUT if cuts == [Cut.BOTTOM] else _MAX_SIDE_CUT
-    return cuts[0] if len(cuts) == 1 and contacts[cuts[0]] <= limit else None
+    return {side: share for side, share in contacts.items() if share >= _MIN_CUT}
 
 
-def _is_in_pieces(mask: Bitmap, gap: int) -> bool:
+def _main_piece_share(mask: Bitmap) -> float:
     # The mask of a spindly object, such as a bicycle, comes apart by itself. In a solid one, the
     # same gaps are a fence in front of it.
-    reach = gap + 1 if mask.area < 0.35 * mask.pixels.size else 3
+    reach = _gap(mask) + 1 if mask.area < 0.35 * mask.pixels.size else 3
     joined = cv2.dilate(mask.pixels.view(np.uint8), np.ones((reach, reach), np.uint8))
     pieces = cv2.connectedComponents(joined)[1]
-    return bool(np.bincount(pieces[mask.pixels]).max() < _MIN_MAIN_PIECE * mask.area)
+    return float(np.bincount(pieces[mask.pixels]).max() / mask.area)
 
 
-def _is_entangled(
-    objects: Annotation, masks: list[Bitmap | None], index: int, mask: Bitmap, gap: int
-) -> bool:
-    """Whether other objects bite into this one, or would be carried along inside it unlabelled."""
-    boxes = objects.boxes
+def _occluded_share(
+    objects: Annotation, masks: list[Bitmap | None], index: int, mask: Bitmap
+) -> float | None:
+    """The share of the outline that others touch. None if one would be carried along unlabelled."""
+    boxes, gap = objects.boxes, _gap(mask)
     own = np.pad(mask.pixels, gap)
     left, top = mask.left - gap, mask.top - gap
     window = mask.box + np.array([-gap, -gap, gap, gap], np.float32)
@@ -129,10 +171,10 @@ def _is_entangled(
         shape = masks[other] or box_bitmap(boxes[other], mask.frame)
         pixels = pixels_within([shape], left, top, own.shape)
         if np.count_nonzero(pixels & own) > 0.3 * shape.area:
-            return True
+            return None
         others |= pixels
     if not others.any():
-        return False
+        return 0.0
     reach = cv2.dilate(others.view(np.uint8), np.ones((2 * gap + 1, 2 * gap + 1), np.uint8))
     outline = own & ~cv2.erode(own.view(np.uint8), np.ones((3, 3), np.uint8)).view(bool)
-    return bool(reach[outline].mean() > _MAX_CONTACT)
+    return float(reach[outline].mean())

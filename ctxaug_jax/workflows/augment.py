@@ -26,16 +26,19 @@ from ctxaug_jax.workflows.augment_report import render_report
 from ctxaug_jax.workflows.copies import Copier
 from ctxaug_jax.workflows.outcome import Outcome
 from ctxaug_jax.workflows.pasting import PastingSettings, make_copy_paste
+from ctxaug_jax.workflows.quota import Quota
 
-REPORT, TABLE = "report.html", "placements.safetensors"
+TABLE = "placements.safetensors"
 
 
 @settings
 class AugmentSettings(PastingSettings):
     """How a data set is augmented."""
 
-    copies: PositiveInt = 1
-    """Augmented copies of each training image. A copy that gets no paste is not written."""
+    copies: PositiveInt | None = None
+    """Copies of each training image. By default 1, and more for images of rare classes."""
+    max_uses: PositiveInt | None = None
+    """The most times that one cut-out is written. The default follows the data."""
     backgrounds: Path | None = None
     """A folder of images with no objects in them, to add to the training split and paste into."""
     seed: NonNegativeInt = 0
@@ -70,7 +73,8 @@ def augment(
         if paste is None:
             raise CtxaugError("The placement `none` pastes nothing. Choose context or random.")
         staging.claim(_result(dataset, training, paste, format))
-        outcome = Outcome(training, paste, [])
+        quota = Quota.plan(training, paste, options.copies, options.max_uses)
+        outcome = Outcome(training, paste.with_weights(quota.weights), [], quota)
         copies = _copies(outcome, options, dataset, folder)
         # Originals go first, so that if names clash it is a copy that is renamed.
         grown = chain(track(training.records, "Copying"), copies)
@@ -82,7 +86,8 @@ def augment(
             raise CtxaugError(f"Nothing could be pasted: {reasons}.")
         if paste.placements is not None:
             paste.placements.save(folder / TABLE)
-        (folder / REPORT).write_bytes(render_report(outcome, options.seed))
+        for name, page in render_report(outcome, options.seed):
+            (folder / name).write_bytes(page)
     return outcome
 
 
@@ -152,7 +157,7 @@ def _copies(
     """The copies to write into `folder`. Each image's plans are noted in `outcome`."""
     taken = {name for one in dataset.records for name in (one.id, stem_of(one.file.name))}
     written = {stem_of(path.name) for path in folder.rglob("*_aug*")}
-    copier = Copier(outcome.paste, options.copies, options.seed, taken, written)
+    copier = Copier(outcome.paste, outcome.quota, options.seed, taken, written)
     results = copier.copy_all(outcome.training, folder.parent)
     for plans, copies in track(results, "Pasting", len(outcome.training)):
         outcome.plans.append(plans)

@@ -1,6 +1,7 @@
 """Gathering the pictures and counts of `report.html`."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -17,13 +18,45 @@ from ctxaug_jax.workflows.outcome import Outcome
 
 T = TypeVar("T")
 
-# The page stays at a few megabytes whatever the size of the data.
-_PAIRS, _HEAT_MAPS, _LANDINGS, _CUTOUTS = 16, 10, 20, 40
+REPORT = "report.html"
+
+# A page stays at a few megabytes whatever the size of the data.
+_PAIRS, _HEAT_MAPS, _LANDINGS, _CUTOUTS = 16, 10, 20, 500
 _PICTURE, _HEAT_MAP, _THUMBNAIL = (400, 480), (220, 300), (96, 104)
 
 
-def render_report(outcome: Outcome, seed: int) -> bytes:
-    """The page for a finished run."""
+def render_report(outcome: Outcome, seed: int) -> Iterator[tuple[str, bytes]]:
+    """The files for a finished run: the report, then pages of the cut-outs that don't fit on it."""
+    path, entries = outcome.training.path, outcome.paste.bank.entries
+    order = np.argsort(entries["label"], kind="stable").tolist()
+    starts = range(0, len(order), _CUTOUTS)
+    pages = [REPORT, *(f"report-cutouts-{n}.html" for n in range(2, len(starts) + 1))]
+    uses = Counter(paste.cutout for _, _, paste in outcome.pastes)
+    for page, start in zip(pages, starts, strict=True):
+        cutouts = [_cutout(outcome, index, uses[index]) for index in order[start:][:_CUTOUTS]]
+        template, values = ("cutouts.html", {}) if start else ("augment.html", _summary(outcome))
+        name = path.resolve().name if path else "Data set"
+        yield (
+            page,
+            render_page(template, name=name, seed=seed, pages=pages, cutouts=cutouts, **values),
+        )
+
+
+def _cutout(outcome: Outcome, index: int, uses: int) -> dict[str, Any]:
+    bank = outcome.paste.bank
+    entry = bank.entries[index]
+    return {
+        "image": shrink(bank.pixels(index, _THUMBNAIL), _THUMBNAIL),
+        "label": outcome.paste.classes[entry["label"]],
+        "name": bank.sources[index].name,
+        "uses": uses,
+        "estimated": entry["estimated"],
+        "fallback": entry["fallback"],
+    }
+
+
+def _summary(outcome: Outcome) -> dict[str, Any]:
+    """What the first page shows above its cut-outs."""
     paste, training = outcome.paste, outcome.training
     entries, size = paste.bank.entries, len(paste.classes)
     labels = np.concatenate([record.labels for record in training.records])
@@ -31,30 +64,17 @@ def render_report(outcome: Outcome, seed: int) -> bytes:
     stocked = np.bincount(entries["label"], minlength=size)
     commonest = [label for label in np.argsort(-pasted, kind="stable").tolist() if pasted[label]]
     table = paste.placements
-    return render_page(
-        "augment.html",
-        name=training.path.resolve().name if training.path else "Data set",
-        seed=seed,
-        outcome=outcome,
-        pairs=list(thread_map(lambda i: _pair(outcome, i), _spread(outcome.pasted_into, _PAIRS))),
-        heat_maps=_heat_maps(outcome, table, commonest) if table else [],
-        classes=[
-            row
-            for row in zip(paste.classes, labelled, stocked, pasted, strict=True)
-            if any(row[1:])
-        ],
-        longest=(labelled + pasted).max(),
-        landings=[_landings(outcome, label) for label in sorted(commonest[:_LANDINGS])],
-        cutouts=[
-            {
-                "image": shrink(paste.bank.pixels(index, _THUMBNAIL), _THUMBNAIL),
-                "name": paste.classes[entries["label"][index]],
-                "estimated": entries["estimated"][index],
-            }
-            for index in _spread(np.argsort(entries["label"], kind="stable").tolist(), _CUTOUTS)
-        ],
-        estimated=int(entries["estimated"].sum()),
-    )
+    shown = _spread(outcome.pasted_into, _PAIRS)
+    rows = zip(paste.classes, labelled, stocked, pasted, strict=True)
+    return {
+        "outcome": outcome,
+        "pairs": list(thread_map(lambda index: _pair(outcome, index), shown)),
+        "heat_maps": _heat_maps(outcome, table, commonest) if table else [],
+        "classes": [row for row in rows if any(row[1:])],
+        "longest": (labelled + pasted).max(),
+        "landings": [_landings(outcome, label) for label in sorted(commonest[:_LANDINGS])],
+        "estimated": int(entries["estimated"].sum()),
+    }
 
 
 def _spread(items: Sequence[T], count: int) -> list[T]:
@@ -91,7 +111,11 @@ def _heat_maps(outcome: Outcome, table: Placements, labels: list[int]) -> list[t
     scored = match_classes(table.classes, outcome.paste.classes)
     for label in _spread([label for label in labels if label in scored], _HEAT_MAPS):
         name = outcome.paste.classes[label]
-        pastes = [(one.score or 0, record) for record, own, one in outcome.pastes if own == label]
+        pastes = [
+            (one.score, record) for record, own, one in outcome.pastes if own == label and one.score
+        ]
+        if not pastes:  # All of them went at random.
+            continue
         record = sorted(pastes, key=lambda pair: pair[0])[len(pastes) // 2][1]
         rows = table.rows(record.id)
         own = table.labels[rows] == scored.index(label)

@@ -1,6 +1,7 @@
 """Making the augmented copies of the training images, on all cores."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator
 from collections.abc import Set as AbstractSet
 from dataclasses import dataclass, replace
@@ -19,7 +20,8 @@ from ctxaug_jax.datasets.writer import Names
 from ctxaug_jax.parallel import process_map, thread_map
 from ctxaug_jax.paste.copy_paste import CopyPaste
 from ctxaug_jax.paste.plan import Plan
-from ctxaug_jax.sample import Annotation, ImageSource, Record
+from ctxaug_jax.sample import Annotation, Record, Sample
+from ctxaug_jax.workflows.quota import Quota
 
 # The fewest copies that repay starting processes.
 _WORTH_PROCESSES = 300
@@ -31,11 +33,11 @@ Copies = tuple[list[Plan], list[Record]]
 
 @dataclass(frozen=True)
 class Copier:
-    """Gives an image's plans, and a copy for each plan that has a paste.
+    """Gives an image's plans, and a copy for each plan that has a paste or is a repeat.
 
     Attributes:
         paste: What pastes.
-        copies: Plans for each image.
+        quota: How many plans, and how often a cut-out may be used.
         seed: With an image's place in the data, decides its plans.
         taken: The ids and stems that the data has already.
         written: The stems of the images that an earlier start wrote. Those get only their labels,
@@ -43,7 +45,7 @@ class Copier:
     """
 
     paste: CopyPaste
-    copies: int
+    quota: Quota
     seed: int
     taken: AbstractSet[str]
     written: AbstractSet[str]
@@ -52,37 +54,46 @@ class Copier:
         """Yield each image's results in order. `scratch` is a folder for a temporary file."""
         # The stems that the originals are written under, which differ even if their own don't.
         names, records = Names(), data.records
-        jobs = ((n, one, names.take(stem_of(one.file.name))) for n, one in enumerate(records))
+        jobs = [(n, one, names.take(stem_of(one.file.name))) for n, one in enumerate(records)]
         pixels = np.mean([math.prod(record.size) for record in records])
-        if self.copies * len(records) < _WORTH_PROCESSES or pixels > _TASK:
+        if self.quota.copies.sum() < _WORTH_PROCESSES or pixels > _TASK:
             results = thread_map(self._copy, jobs)
         else:
-            results = process_map(
-                self._copy, jobs, min(math.ceil(_TASK / pixels / self.copies), 32), scratch
-            )
-        for record, (plans, copies) in zip(records, results, strict=True):
-            pasted = (plan for plan in plans if plan.pastes)
-            yield plans, list(map(partial(self._drawable, record), pasted, copies))
+            chunk = min(math.ceil(_TASK / pixels / self.quota.copies.mean()), 32)
+            results = process_map(self._copy, jobs, chunk, scratch)
+        uses: Counter[int] = Counter()
+        for job, (plans, copies) in zip(jobs, results, strict=True):
+            # Workers don't know what the others use. The few images that go over are made again.
+            if any(uses[key] + new > self.quota.max_uses for key, new in _uses(plans).items()):
+                plans, copies = self._copy(job, uses)
+            uses.update(_uses(plans))
+            index, record, _ = job
+            kept = [plan for plan in plans if plan.pastes or self.quota.repeated[index]]
+            yield plans, list(map(partial(self._drawable, record), kept, copies))
 
-    def _copy(self, job: tuple[int, Record, str]) -> Copies:
+    def _copy(self, job: tuple[int, Record, str], used: Counter[int] | None = None) -> Copies:
         index, record, stem = job
         original, suffix = cache(record.load), suffix_of(record.file.name)
         # Data that was augmented before has some of these names already.
         tags = (f"_aug{n}" for n in count(1))
         tags = (tag for tag in tags if self.taken.isdisjoint([stem + tag, record.id + tag]))
-        plans, copies, tag = [], [], next(tags)
-        for number in range(self.copies):
+        plans, copies, tag, uses = [], [], next(tags), Counter(used)
+        for number in range(self.quota.copies[index]):
             rng, name = np.random.default_rng([self.seed, index, number]), stem + tag + suffix
+            budget = self.quota.budget(uses, rng)
             copy: Annotation
-            file: ImageSource
             if stem + tag in self.written:
-                copy, plan = self.paste.preview(record, rng)
-                file = AbsentImage(name, record.size)
+                copy, plan = self.paste.preview(record, rng, budget)
             else:
-                copy, plan = self.paste.apply(original(), rng)
-                file = encode_pixels(copy.image, name) if plan.pastes else record.file
+                copy, plan = self.paste.apply(original(), rng, budget=budget)
             plans.append(plan)
-            if plan.pastes:
+            uses.update(paste.cutout for paste in plan.pastes)
+            if plan.pastes or self.quota.repeated[index]:
+                file = (
+                    encode_pixels(copy.image, name)
+                    if isinstance(copy, Sample)
+                    else AbsentImage(name, record.size)
+                )
                 fields = copy.annotation_fields()
                 fields.update(id=record.id + tag, source=stem)
                 # Encoded here, new masks are quick to send, and no work for the one that writes.
@@ -101,3 +112,7 @@ class Copier:
         name, size = copy.file.name, copy.size
         file = DeferredImage(lambda: self.paste.draw(original.load(), plan).image, name, size)
         return replace(copy, file=file)
+
+
+def _uses(plans: list[Plan]) -> Counter[int]:
+    return Counter(paste.cutout for plan in plans for paste in plan.pastes)

@@ -1,6 +1,6 @@
 """The whole job on procedural scenes, whose rules say how well it went."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -37,7 +37,8 @@ def demo(out: str | Path, seed: int = 0) -> Demo:
     data = make_scenes(_SCENES, seed)
     outcome = augment(data, out, options)
     random, rng = CopyPaste.fit(data), np.random.default_rng(seed)
-    baseline = Outcome(data, random, [[random.plan(record, rng)] for record in data.records])
+    plans = [[random.plan(record, rng)] for record in data.records]
+    baseline = replace(outcome, paste=random, plans=plans)
     return Demo(outcome, _share_obeyed(outcome), _share_obeyed(baseline))
 
 

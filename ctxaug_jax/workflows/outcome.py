@@ -3,14 +3,17 @@
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 from jaxtyping import Int
 
 from ctxaug_jax.datasets.dataset import Dataset
+from ctxaug_jax.paste.balance import is_rare
 from ctxaug_jax.paste.copy_paste import CopyPaste
 from ctxaug_jax.paste.plan import Paste, Plan, Refusal
 from ctxaug_jax.sample import Record
+from ctxaug_jax.workflows.quota import Quota
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,11 +24,13 @@ class Outcome:
         training: The images that were pasted into.
         paste: What pasted.
         plans: For each image, the plan of each copy, including those with no paste.
+        quota: How many copies were planned, and the limit on each cut-out.
     """
 
     training: Dataset
     paste: CopyPaste
     plans: list[list[Plan]]
+    quota: Quota
 
     @cached_property
     def pastes(self) -> list[tuple[Record, int, Paste]]:
@@ -41,7 +46,13 @@ class Outcome:
     @property
     def copies(self) -> int:
         """How many augmented images were written."""
-        return sum(bool(plan.pastes) for plans in self.plans for plan in plans)
+        return int(self.quota.copies.sum()) - len(self._unwritten)
+
+    @property
+    def repeated_classes(self) -> list[str]:
+        """The rare classes, if their images got more copies than others."""
+        rare = is_rare(self.paste.profile.repeat_factors) & self.quota.repeated.any()
+        return list(compress(self.paste.classes, rare))
 
     @property
     def pasted_into(self) -> list[int]:
@@ -60,6 +71,11 @@ class Outcome:
         return Counter(why for plan in plans for why in plan.refusals).most_common()
 
     def failures(self) -> list[tuple[Refusal, int]]:
-        """The copies that got no paste, counted by each one's commonest refusal."""
-        empty = (plan for plans in self.plans for plan in plans if not plan.pastes)
-        return Counter(max(plan.refusals, key=plan.refusals.count) for plan in empty).most_common()
+        """The copies that were left out for want of a paste, by each one's commonest refusal."""
+        reasons = (max(plan.refusals, key=plan.refusals.count) for plan in self._unwritten)
+        return Counter(reasons).most_common()
+
+    @property
+    def _unwritten(self) -> list[Plan]:
+        ordinary = compress(self.plans, ~self.quota.repeated)
+        return [plan for plans in ordinary for plan in plans if not plan.pastes]

@@ -74,3 +74,14 @@ def test_crowds_and_scraps_are_ignored_and_never_background():
     assert batch.ignored[:, 2].all()
     assert batch.ignored[:, 1].any()
     assert batch.valid.any(axis=1).all()
+
+
+def test_the_crop_keeps_every_paste(scenes, paste):
+    examples = DetectionExamples(scenes, 64, ClassicalSettings(zoom_out=4), paste, (1.0,))
+    pasted = 0
+    for position in range(60):
+        example, own = examples(Draw(position % 12, 0, position, 0)), scenes.records[position % 12]
+        used = example.boxes.any(axis=1) | example.labels.astype(bool)
+        np.testing.assert_array_equal(*(one[len(own.labels) :] for one in (example.valid, used)))
+        pasted += example.valid[len(own.labels) :].sum()
+    assert pasted > 90

@@ -65,3 +65,13 @@ class Oracle:
             ]
         ).T * (1 - boxes[:, :1] % 1 / 10)
         return np.hstack([scores, 1 - scores.sum(1, keepdims=True)])
+
+
+def long_tail(common, rare):
+    """Images of one disc each: first those of the common class, then those of the rare one."""
+    labels = [0] * common + [1] * rare
+    samples = [
+        sample_of(disc(40 + 4 * n, 150, 20), id=f"{n:02}", labels=[label])
+        for n, label in enumerate(labels)
+    ]
+    return dataset_of(*samples, classes=("common", "rare"))

@@ -30,7 +30,8 @@ def data():
 
 @pytest.fixture(scope="module")
 def paste(data):
-    return CopyPaste.fit(data, settings=PasteSettings(max_pastes=4, blends=("gaussian", "none")))
+    options = PasteSettings(max_pastes=4, blends=("gaussian", "none"), max_hidden=0.2)
+    return CopyPaste.fit(data, settings=options)
 
 
 discs = st.tuples(st.integers(0, 200), st.integers(0, 200), st.integers(4, 70))
@@ -136,7 +137,8 @@ def test_only_the_training_split_gives_objects():
     assert CopyPaste.fit(data).bank.entries["width"].tolist() == [60]
 
 
-def test_a_full_image_comes_back_as_it_was(paste):
+def test_a_full_image_comes_back_as_it_was(data):
+    paste = CopyPaste.fit(data, settings=PasteSettings(max_hidden=0.05))
     full = sample_of(rectangle(0, 0, 200, 200), masks=())
     after, plan = paste.apply(full, rng(0))
     assert after is full
@@ -179,3 +181,34 @@ def test_an_image_that_is_not_rgb_bytes_is_refused(paste, image):
     vars(sample)["image"] = image
     with pytest.raises(CtxaugError, match="uint8 array"):
         paste(sample, rng(0))
+
+
+@pytest.mark.parametrize("masks", [True, False])
+def test_pastes_have_the_size_of_their_class_even_in_full_images(masks):
+    radii = [25, 38, 44, 48, 52, 58, 64]
+    data = dataset_of(*(sample_of(disc(100, 100, r), id=str(r)) for r in radii))
+    paste = CopyPaste.fit(data)
+    scenes = [one if masks else replace(one, masks=()) for one in data.records] * 10
+    plans = [paste.plan(scene, rng(seed)) for seed, scene in enumerate(scenes)]
+    sides = [one.box[2] - one.box[0] for plan in plans for one in plan.pastes]
+    assert len(sides) > 0.8 * len(scenes)
+    assert np.median(sides) == pytest.approx(96, rel=0.2)
+
+
+def test_a_part_too_thin_for_the_mask_is_not_drawn_outside_the_box():
+    boat = rectangle(40, 130, 160, 180) | rectangle(100, 10, 101, 130)
+    paste = CopyPaste.fit(dataset_of(blue(sample_of(boat))))
+    before = sample_of()
+    after = paste.draw(before, Plan((Paste(0, (50, 50, 80, 92)),)))
+    assert after.boxes.tolist() == [[50, 79, 80, 92]]
+    assert not (after.image != before.image)[:78].any()
+
+
+def test_pastes_stay_inside_a_window(paste):
+    for seed in range(10):
+        after = paste(sample_of(), rng(seed), (0.4, -0.5, 1.5, 0.5))
+        assert len(after.boxes)
+        assert (after.boxes[:, 0] >= 80).all()
+        assert (after.boxes[:, 3] <= 100).all()
+    with pytest.raises(CtxaugError, match="in fractions"):
+        paste(sample_of(), rng(0), (80, 0, 200, 100))

@@ -23,8 +23,8 @@ def test_folders_match_classes_whatever_their_case_and_strays_are_named(tmp_path
     for name in ("CAFE\u0301/a.png", "CAFE\u0301/more/b.png", "CAFE\u0301/._a.png", "loose.png"):
         save_cutout(tmp_path / name, BALL)
     found = find_cutouts(tmp_path, ("café",))
-    assert {name: [path.name for path in paths] for name, paths in found.items()} == {
-        "café": ["a.png", "b.png"]
+    assert {name: list(paths) for name, paths in found.items()} == {
+        "café": ["CAFE\u0301/a.png", "CAFE\u0301/more/b.png"]
     }
     assert "loose.png" in caplog.text
 
@@ -33,7 +33,7 @@ def test_folders_match_classes_whatever_their_case_and_strays_are_named(tmp_path
 def test_any_kind_of_transparency_is_read_and_trimmed(tmp_path, mode):
     save_cutout(tmp_path / "a.png", BALL)
     PIL.Image.open(tmp_path / "a.png").convert(mode).save(tmp_path / "b.png")
-    alpha = read_cutout(tmp_path / "b.png", 0).pixels[..., 3]
+    alpha = read_cutout(tmp_path / "b.png", 0, "b").pixels[..., 3]
     np.testing.assert_array_equal(alpha > 0, BALL[40:160, 40:160])
 
 

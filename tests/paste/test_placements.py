@@ -9,7 +9,7 @@ from ctxaug_jax import CopyPaste, CtxaugError, PasteSettings, Placements
 from ctxaug_jax.datasets.scenes import make_scenes, obeys_rules
 from ctxaug_jax.paste import placements
 from ctxaug_jax.paste.plan import Refusal
-from ctxaug_jax.paste.scoring import ROWS, score_placements
+from ctxaug_jax.paste.scoring import MIN_ROWS, score_placements
 from tests.paste.builders import Oracle
 
 rng = np.random.default_rng
@@ -77,7 +77,7 @@ def test_the_table_is_bounded_and_keeps_the_best_of_every_class(scenes):
     table = score_placements(scenes.subset([0, 1]), Leftward())
     rows = table.rows(scenes[1].id)
     assert table.classes == ("boat", "plane")
-    assert np.bincount(table.labels[rows]).tolist() == [ROWS // 2] * 2
+    assert np.bincount(table.labels[rows]).tolist() == [MIN_ROWS // 2] * 2
     assert table.boxes[rows, 0].max() < 0.15
     np.testing.assert_allclose(table.scores[rows][:2], [0.7, 0.2], atol=0.01)
 

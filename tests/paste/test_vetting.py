@@ -10,7 +10,7 @@ BALL = disc(100, 100, 30)
 
 
 def verdict(sample):
-    result = vet(sample, [0], 20)[0]
+    result = vet(sample, [0], np.array([20]))[0]
     return result if isinstance(result, Flaw) else result[1]
 
 

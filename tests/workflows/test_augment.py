@@ -76,7 +76,7 @@ def test_the_same_seed_gives_the_same_bytes_and_random_placement_needs_no_jax(fo
 def test_only_the_training_split_changes(scenes, tmp_path, format):
     ids = tuple(record.id for record in scenes.records)
     data = replace(scenes, splits={"val": ids[:2], "train": ids[2:]})
-    augment(data, tmp_path / "out", RANDOM, format)
+    augment(data, tmp_path / "out", replace(RANDOM, copies=1), format)
     val, train = (load_dataset(tmp_path / "out", split) for split in ("val", "train"))
     for written, given in zip(val.records, scenes.records[:2], strict=True):
         assert written.file.read_bytes() == given.file.read_bytes()
