@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from ctxaug_jax.cli.experiment import show, with_flags
-from ctxaug_jax.detector.settings import DetectorSettings
 from ctxaug_jax.experiments.run import run_experiment
 from ctxaug_jax.experiments.settings import Experiment, load_recipe
+from ctxaug_jax.recipes import find_recipe
 
 
 def run(
@@ -15,14 +15,14 @@ def run(
     out: Path,
     split: str | None = None,
     test_split: str | None = None,
-    config: Path | None = None,
-    seeds: tuple[int, ...] = (0, 1, 2),
+    config: Path = Path("detector_quick"),
+    seeds: tuple[int, ...] = (0, 1, 2, 3, 4),
     steps: int | None = None,
 ) -> None:
     """Find out if pasting helps on your data: no pasting, random placement and context placement.
 
-    A detector is trained for each of the three and each seed. The same command goes on where it
-    stopped.
+    A detector is trained for each of the three and each seed, and rare classes are also
+    reported apart. The same command goes on where it stopped.
 
     Args:
         data: A folder, an annotation file, or tfds:NAME.
@@ -34,7 +34,7 @@ def run(
         seeds: The seeds to run. An interval needs two or more.
         steps: The length of each detector's training.
     """
-    detector = load_recipe(config) if config else DetectorSettings()
+    detector = load_recipe(find_recipe(config))
     experiment = Experiment(
         data=data,
         split=split,

@@ -1,5 +1,7 @@
 """From labelled images to a context model."""
 
+from pathlib import Path
+
 from ctxaug_jax.context.crop_training import fit_crops
 from ctxaug_jax.context.lesson import make_lesson
 from ctxaug_jax.context.model import ContextModel
@@ -15,6 +17,7 @@ def fit_context_model(
     settings: ContextSettings = ContextSettings(),
     validation: Dataset | None = None,
     run: Run | None = None,
+    cache: Path | None = None,
 ) -> ContextModel:
     """Learn where objects belong from the boxes of the data's training split.
 
@@ -23,6 +26,9 @@ def fit_context_model(
         settings: Which model, and how to train it.
         validation: Images that decide when to stop, in place of a part of the training split.
         run: Where to save checkpoints and metrics, and resume from.
+        cache: A folder in which fits on the same images share the tile model's frozen features.
     """
-    fit, members = (fit_tiles, MEMBERS) if settings.model == "tiles" else (fit_crops, 1)
-    return fit(make_lesson(data.training_split(), validation, settings, members), settings, run)
+    data = data.training_split()
+    if settings.model == "crop":
+        return fit_crops(make_lesson(data, validation, settings, 1), settings, run)
+    return fit_tiles(make_lesson(data, validation, settings, MEMBERS), settings, run, cache)

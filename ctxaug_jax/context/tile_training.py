@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
@@ -19,11 +20,14 @@ from ctxaug_jax.context.tile_dataset import describe_images
 from ctxaug_jax.context.tile_features import tile_boxes
 from ctxaug_jax.context.tile_head import Noise, apply_head, init_members
 from ctxaug_jax.context.tiles import TileModel
+from ctxaug_jax.datasets.digests import digest_of
+from ctxaug_jax.datasets.images import fingerprint
 from ctxaug_jax.networks.pretrained import load_backbone
+from ctxaug_jax.parallel import thread_map
 from ctxaug_jax.sample import Record
 from ctxaug_jax.training.loop import train
 from ctxaug_jax.training.mesh import check_batch_size, host_share
-from ctxaug_jax.training.run import Run
+from ctxaug_jax.training.run import Run, describe_weights
 from ctxaug_jax.training.step import Aux, Variables, create_state, make_step
 
 _BATCH_SIZE, _LEARNING_RATE, _WEIGHT_DECAY = 64, 8e-3, 0.3
@@ -99,7 +103,9 @@ def _batch_maker(lesson: Lesson, features: np.ndarray, size: int) -> Callable[..
     return make
 
 
-def fit_tiles(lesson: Lesson, settings: ContextSettings, run: Run | None) -> TileModel:
+def fit_tiles(
+    lesson: Lesson, settings: ContextSettings, run: Run | None, cache: Path | None
+) -> TileModel:
     size = settings.batch_size or math.lcm(_BATCH_SIZE, jax.device_count())
     check_batch_size(size, jax.device_count())
     draws = _EPOCHS * int(lesson.examples.counts[lesson.learned].sum())
@@ -107,6 +113,9 @@ def fit_tiles(lesson: Lesson, settings: ContextSettings, run: Run | None) -> Til
     pixels_only = settings.backbone == PIXELS
     architecture, backbone = (None, {}) if pixels_only else load_backbone(settings.backbone)
     notes = run.folder / "features" if run else None
+    if cache:
+        images = list(thread_map(fingerprint, [record.file for record in lesson.records]))
+        notes = cache / f"features-{digest_of(images, describe_weights(backbone))}"
     described = describe_images(lesson.records, architecture, backbone, notes)
     make = _batch_maker(lesson, described.features, size)
 

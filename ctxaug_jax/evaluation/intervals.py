@@ -15,15 +15,19 @@ def resamples(images: int) -> Int[np.ndarray, "resamples images"]:
     return np.vstack([np.ones(images, int), drawn])
 
 
-def paired_difference(gains: Float[np.ndarray, "seeds resamples classes"]) -> Difference:
+def paired_difference(
+    gains: Float[np.ndarray, "seeds resamples classes"], images: int
+) -> Difference:
     """The mean gain, and its 95% interval for other seeds and other test images.
 
-    The variance between seeds and that between resamples are added, and Student's t gets Welch's
-    degrees of freedom: a few seeds are too few to resample. What varies with both is counted twice,
-    which errs on the wide side.
+    Seeds and resamples each give the half-width of a Student's interval, and the two are added in
+    quadrature (Banerjee, 1961). That covers at least 95% whichever noise is larger. Welch's
+    degrees of freedom do not: two or three seeds often agree by chance, and then count for nothing.
+    What varies with both is counted twice, which errs on the wide side.
 
     Args:
         gains: One arm's AP less another's, on each row of `resamples`. NaN for an absent class.
+        images: How many test images were resampled.
     """
     seeds, present = len(gains), ~np.isnan(gains[0]).all(axis=1)
     maps = np.nanmean(gains[:, present], axis=2)
@@ -31,7 +35,7 @@ def paired_difference(gains: Float[np.ndarray, "seeds resamples classes"]) -> Di
     if seeds == 1:
         return Difference(mean, None, seeds)
     of_seeds, of_images = maps[:, 0].var(ddof=1) / seeds, maps[:, 1:].mean(0).var()
-    variance = of_seeds + of_images
-    freedom = (seeds - 1) * (variance / of_seeds) ** 2 if of_seeds else np.inf
-    reach = float(stdtrit(freedom, (1 + _LEVEL) / 2) * np.sqrt(variance))
+    freedom = np.array([seeds - 1, max(images - 1, 1)])
+    variances = np.array([of_seeds, of_images * images / freedom[1]])
+    reach = float(np.linalg.norm(stdtrit(freedom, (1 + _LEVEL) / 2) * np.sqrt(variances)))
     return Difference(mean, (mean - reach, mean + reach), seeds)

@@ -34,6 +34,11 @@ def _comparisons(results: Results) -> Iterator[tuple[str, Difference]]:
         share = "" if one.fraction == 1 else f", on {one.fraction:.0%} of the images"
         for baseline, difference in one.against.items():
             yield f"{one.arm} against {baseline}{share}", difference
+            for group, part in one.groups.items():
+                yield (
+                    f"{one.arm} against {baseline}{share}, {group} classes",
+                    part.against[baseline],
+                )
 
 
 def verdict(difference: Difference) -> str:
@@ -65,10 +70,12 @@ def _markdown(results: Results) -> Iterator[str]:
     for fraction in dict.fromkeys(one.fraction for one in results.arms):
         arms = [one for one in results.arms if one.fraction == fraction]
         yield f"\n## {fraction:.0%} of the training images\n"
-        yield from _table(
-            ["Arm", "mAP", "Each seed", *(f"Against {name}" for name in baselines)],
-            (_row(one, baselines) for one in arms),
-        )
+        header = ["Arm", "mAP", "Each seed", *(f"Against {name}" for name in baselines)]
+        yield from _table(header, (_row(one, baselines) for one in arms))
+        for group, part in arms[0].groups.items():
+            names = f": {', '.join(part.classes)}" if group == "rare" else ""
+            yield f"\nThe {len(part.classes)} {group} classes{_text(names)}.\n"
+            yield from _table(header, (_row(one.groups[group], baselines) for one in arms))
         yield ""
         yield from _table(
             ["Class", *(one.arm for one in arms)],

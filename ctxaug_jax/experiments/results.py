@@ -1,12 +1,12 @@
 """From an experiment's finished runs to each arm's score and its differences from the baselines."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import product
+from dataclasses import dataclass, field, replace
+from itertools import compress, product
 from pathlib import Path
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
 from ctxaug_jax.datasets.dataset import match_classes
 from ctxaug_jax.evaluation.detections import Difference
@@ -15,6 +15,7 @@ from ctxaug_jax.evaluation.voc import weighted_ap
 from ctxaug_jax.experiments.data import Images
 from ctxaug_jax.experiments.settings import Experiment
 from ctxaug_jax.experiments.trial import Trial, load_detections
+from ctxaug_jax.paste.balance import class_repeat_factors, is_rare
 
 Scores = Float[np.ndarray, "resamples classes"]
 
@@ -30,6 +31,7 @@ class ArmResult:
         seeds: The mAP of each of them.
         classes: Each class's AP, as a mean over them.
         against: By baseline, the difference in mAP on the seeds that both have finished.
+        groups: If some classes are rare, the same for the `rare` and the `other` classes apart.
     """
 
     arm: str
@@ -38,6 +40,7 @@ class ArmResult:
     seeds: dict[int, float]
     classes: dict[str, float]
     against: dict[str, Difference]
+    groups: dict[str, "ArmResult"] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -70,6 +73,8 @@ class Tally:
         self._classes, self._trials = classes, trials
         self._weights = resamples(len(images.test))
         self._scores: dict[Trial, Scores] = {}
+        factors = class_repeat_factors(images.training)
+        self._rare = np.isin(classes, list(compress(images.training.classes, is_rare(factors))))
 
     def results(self) -> Results:
         experiment, images = self._experiment, self._images
@@ -107,19 +112,29 @@ class Tally:
         return found
 
     def _summary(self, fraction: float, arm: str) -> ArmResult:
+        whole = self._over(np.ones(len(self._classes), bool), fraction, arm)
+        if self._rare.all() or not self._rare.any():
+            return whole
+        groups = {"rare": self._rare, "other": ~self._rare}
+        return replace(
+            whole, groups={name: self._over(own, fraction, arm) for name, own in groups.items()}
+        )
+
+    def _over(self, classes: Bool[np.ndarray, " classes"], fraction: float, arm: str) -> ArmResult:
         ours, against = self._by_seed(fraction, arm), {}
         for baseline in self._experiment.baselines or [next(iter(self._experiment.arms))]:
             if baseline == arm:  # Later baselines are compared with this one in their own rows.
                 break
             theirs = self._by_seed(fraction, baseline)
             if gains := [ours[seed] - theirs[seed] for seed in ours if seed in theirs]:
-                against[baseline] = paired_difference(np.array(gains))
-        plain = np.array([scores[0] for scores in ours.values()])
+                chosen = np.array(gains)[..., classes]
+                against[baseline] = paired_difference(chosen, len(self._images.test))
+        plain = np.array([scores[0, classes] for scores in ours.values()])
         return ArmResult(
             arm,
             fraction,
             float(plain.mean()),
             dict(zip(ours, plain.mean(1).tolist(), strict=True)),
-            dict(zip(self._classes, plain.mean(0).tolist(), strict=True)),
+            dict(zip(compress(self._classes, classes), plain.mean(0).tolist(), strict=True)),
             against,
         )

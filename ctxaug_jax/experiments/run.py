@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from ctxaug_jax.datasets.digests import describe_data, describe_masks
@@ -12,7 +13,8 @@ from ctxaug_jax.experiments.results import Results, Tally
 from ctxaug_jax.experiments.settings import Experiment
 from ctxaug_jax.experiments.trial import Trial, plan_trials, run_trial
 from ctxaug_jax.output import check_apart
-from ctxaug_jax.training.run import check_run_folder, open_run
+from ctxaug_jax.training.migrations import with_earlier_defaults
+from ctxaug_jax.training.run import check_run_folder, open_run, started_with
 
 logger = logging.getLogger(__name__)
 
@@ -34,6 +36,7 @@ def run_experiment(
     classes = scored_classes(images, experiment.classes)
     trials = plan_trials(experiment, classes)
     _check_folder(out, images, trials)
+    experiment = _as_started(experiment, trials, out)
     data = {"training": describe_data(images.training), "test": describe_data(images.test)}
     masks = {"masks_digest": describe_masks(images.training)}
     identities = {trial: trial.identity(experiment) | data | masks for trial in trials}
@@ -53,6 +56,16 @@ def run_experiment(
         write_report(tally.results(), out)
     write_report(results := tally.results(), out)
     return results
+
+
+def _as_started(experiment: Experiment, trials: Sequence[Trial], out: Path) -> Experiment:
+    """An arm that was started under earlier defaults keeps them, for all of its runs."""
+    started = {trial.arm: found for trial in trials if (found := started_with(trial.folder(out)))}
+    arms = {
+        name: with_earlier_defaults(arm, started.get(name), "arm.")
+        for name, arm in experiment.arms.items()
+    }
+    return replace(experiment, arms=arms)
 
 
 def _check_folder(out: Path, images: Images, trials: Sequence[Trial]) -> None:

@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 
 import cv2
 import numpy as np
+from jaxtyping import Float
 
 from ctxaug_jax.boxes import centres
 from ctxaug_jax.datasets.dataset import Dataset
@@ -14,7 +16,7 @@ from ctxaug_jax.errors import CtxaugError
 from ctxaug_jax.experiments.data import only_class
 from ctxaug_jax.experiments.settings import Arm, Distractors
 from ctxaug_jax.paste.blending import blend_into, make_layer
-from ctxaug_jax.paste.copy_paste import CopyPaste
+from ctxaug_jax.paste.copy_paste import CopyPaste, Window
 from ctxaug_jax.paste.cutouts import lift
 from ctxaug_jax.sample import Record, Sample
 from ctxaug_jax.workflows.pasting import make_copy_paste
@@ -41,20 +43,25 @@ class Treatment:
     distract: CopyPaste | None
 
     @classmethod
-    def fit(cls, arm: Arm, data: Dataset, name: str | None, seed: int) -> "Treatment":
-        """Learn from `data`, for a detector of the class `name`, or of all for `None`."""
+    def fit(
+        cls, arm: Arm, data: Dataset, name: str | None, seed: int, cache: Path | None = None
+    ) -> "Treatment":
+        """Learn from `data`, for a detector of the class `name`, or of all for `None`.
+
+        Runs with one `cache` folder share the work of context placement.
+        """
         options = arm
         if name is not None:  # The other classes' labels still tell which objects are hidden.
             paste = replace(arm.paste, classes=(name,))
             model = replace(arm.context_model, only_class=name)
-            options = replace(arm, paste=paste, context_model=model)
+            options = replace(arm, placement=arm.chosen_placement, paste=paste, context_model=model)
         task = only_class(data, name)
         distract = _distractors(arm.distractors, task) if arm.distractors else None
         if (arm.negatives_only or arm.control in ("oversample", "remove_context")) and all(
             len(record.labels) for record in task.records
         ):
             raise CtxaugError("This arm needs training images with no object, and there are none.")
-        return cls(arm, task, name, make_copy_paste(data, options, seed), distract)
+        return cls(arm, task, name, make_copy_paste(data, options, seed, cache), distract)
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -64,22 +71,29 @@ class Treatment:
     def max_pastes(self) -> int:
         return self.paste.max_pastes if self.paste else 0
 
-    def __call__(self, sample: Sample, rng: np.random.Generator) -> Sample:
+    def repeat_factors(self, data: Dataset) -> Float[np.ndarray, " images"]:
+        if self.paste is None or self.only is not None:  # A class alone is never the rare one.
+            return np.ones(len(data))
+        return self.paste.repeat_factors(data)
+
+    def __call__(self, sample: Sample, rng: np.random.Generator, window: Window = None) -> Sample:
         positive = len(sample.labels) > 0
         if self.arm.control == "enlarge":
             return enlarge_and_reblend(sample, self.arm, rng)
         if self.arm.control == "oversample":
             return sample if positive else self._draw(True, rng)
         if self.arm.control == "remove_context":
-            return self._pasted(self._draw(False, rng), rng) if positive else sample
-        return sample if positive and self.arm.negatives_only else self._pasted(sample, rng)
+            return self._pasted(self._draw(False, rng), rng, window) if positive else sample
+        if positive and self.arm.negatives_only:
+            return sample
+        return self._pasted(sample, rng, window)
 
-    def _pasted(self, sample: Sample, rng: np.random.Generator) -> Sample:
-        sample = self.paste(sample, rng) if self.paste else sample
+    def _pasted(self, sample: Sample, rng: np.random.Generator, window: Window) -> Sample:
+        sample = self.paste(sample, rng, window) if self.paste else sample
         if self.only is not None:
             sample = replace(sample, labels=np.zeros_like(sample.labels))
         if self.distract:
-            cluttered = self.distract(sample, rng)
+            cluttered = self.distract(sample, rng, window)
             sample = cluttered.select(np.arange(len(cluttered.labels)) < len(sample.labels))
         return sample
 

@@ -26,6 +26,8 @@ from ctxaug_jax.workflows.generate import generate
 from ctxaug_jax.workflows.train_detector import TrainDetectorSettings, train_detector
 from ctxaug_jax.workflows.train_gan import train_gan
 
+#: The folder of an experiment for what its runs share. It can be deleted at any time.
+CACHE = "cache"
 _DETECTIONS, _FORMAT_VERSION = "detections.safetensors", 1
 
 
@@ -69,7 +71,7 @@ def run_trial(trial: Trial, experiment: Experiment, images: Images, out: Path) -
     """Train and detect, or go on where that stopped."""
     arm, folder = experiment.arms[trial.arm], trial.folder(out)
     data = take_fraction(images.training, trial.fraction, trial.seed, trial.only)
-    treatment = Treatment.fit(arm, data, trial.only, trial.seed)
+    treatment = Treatment.fit(arm, data, trial.only, trial.seed, out / CACHE)
     options = _unpasted(experiment.detector, trial.seed)
     options = replace(options, paste_schedule=arm.paste_schedule or options.paste_schedule)
     if arm.generated:

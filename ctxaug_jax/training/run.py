@@ -14,6 +14,7 @@ from flax.traverse_util import flatten_dict
 
 from ctxaug_jax.errors import CtxaugError
 from ctxaug_jax.output import write_atomically
+from ctxaug_jax.training.migrations import with_added_settings
 
 _IDENTITY, _LOCK, _METRICS = "run.json", ".lock", "metrics.jsonl"
 #: Of a run's folder, checkpoints included. A `run.json` with no version has the first.
@@ -97,7 +98,7 @@ def started_with(folder: Path) -> dict[str, Any] | None:
         raise CtxaugError(f"{folder / _IDENTITY} is damaged: {error}") from error
     if version > _FORMAT_VERSION:
         raise CtxaugError(f"{folder} has the newer format {version}. Upgrade ctxaug-jax to use it.")
-    return stored
+    return with_added_settings(stored)
 
 
 def check_run_folder(folder: Path, identity: Mapping[str, Any]) -> None:

@@ -4,15 +4,18 @@ JAX is imported only if masks must be estimated or a context model is needed.
 """
 
 import logging
+import shutil
+from collections.abc import Callable
 from dataclasses import field, replace
 from pathlib import Path
 from typing import Literal
 
+import filelock
 import numpy as np
 
 from ctxaug_jax.context.settings import ContextSettings
 from ctxaug_jax.datasets.dataset import Dataset
-from ctxaug_jax.datasets.digests import digest_of
+from ctxaug_jax.datasets.digests import describe_data, describe_masks, digest_of
 from ctxaug_jax.datasets.splits import listed
 from ctxaug_jax.masks.estimate import fill_masks
 from ctxaug_jax.paste.collecting import with_classes
@@ -20,14 +23,16 @@ from ctxaug_jax.paste.copy_paste import CopyPaste
 from ctxaug_jax.paste.placements import Placements
 from ctxaug_jax.paste.scoring import ContextModel, score_placements
 from ctxaug_jax.paste.settings import PasteSettings
-from ctxaug_jax.settings import settings
+from ctxaug_jax.settings import settings, to_plain
 
 logger = logging.getLogger(__name__)
 
 Placement = Literal["none", "random", "context"]
 
 # The settings of `PasteSettings` that only context placement reads.
-_FOR_CONTEXT = ("min_fill", "candidates", "min_score", "top_share")
+_FOR_CONTEXT = ("min_fill", "candidates", "min_score", "top_share", "random_share")
+# Those that `score_placements` reads.
+_FOR_SCORING = ("candidates", "min_score", "area", "min_size", "max_hidden")
 
 
 @settings
@@ -74,11 +79,12 @@ class PastingSettings:
 
 
 def make_copy_paste(
-    data: Dataset, options: PastingSettings, seed: int, notes: Path | None = None
+    data: Dataset, options: PastingSettings, seed: int, cache: Path | None = None
 ) -> CopyPaste | None:
     """Learn all that pasting needs from the training split. None if the placement is `none`.
 
-    The slow steps keep their work in the folder `notes`, and a second call takes it up.
+    The slow steps of context placement keep their work in the folder `cache`, under digests of what
+    decides it. A later call takes up whatever it has in common with this one.
     """
     if options.chosen_placement == "none":
         return None
@@ -101,14 +107,36 @@ def make_copy_paste(
         )
     if np.isin(paste.bank.entries["label"], unlearned).all():
         return paste
-    if model is None:
-        recipe = replace(options.context_model, seed=(options.context_model.seed + seed) % 2**32)
-        model = _fit_model(data, recipe, notes and notes / "context")
-    data = with_classes(data, paste.classes)
-    scores = notes and notes / f"scores-{digest_of(paste.classes, unlearned)}"
-    return paste.with_placements(
-        score_placements(data, model, paste.settings, seed, unlearned, scores)
-    )
+    recipe = replace(options.context_model, seed=(options.context_model.seed + seed) % 2**32)
+
+    def score(folder: Path | None) -> Placements:
+        scorer, scored = (
+            model or _fit_model(data, recipe, folder),
+            with_classes(data, paste.classes),
+        )
+        return score_placements(scored, scorer, paste.settings, seed, unlearned, folder)
+
+    if cache is None:
+        return paste.with_placements(score(None))
+    path = cache / f"placements-{_digest(data, paste, recipe, seed)}.safetensors"
+    return paste.with_placements(_stored_table(path, score))
+
+
+def _stored_table(path: Path, score: Callable[[Path], Placements]) -> Placements:
+    """The table at `path`, which `score` first makes if need be, in a folder that it can resume."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with filelock.FileLock(path.with_suffix(".lock")):  # Machines may share the folder.
+        if not path.exists():
+            score(work := path.with_suffix("")).save(path)
+            shutil.rmtree(work)
+    return Placements.load(path)
+
+
+def _digest(data: Dataset, paste: CopyPaste, recipe: ContextSettings, seed: int) -> str:
+    """Of all that decides a fitted model's table."""
+    scoring = [getattr(paste.settings, name) for name in _FOR_SCORING]
+    images = describe_data(data), describe_masks(data), [record.id for record in data.records]
+    return digest_of(images, to_plain(recipe), scoring, seed, paste.classes, paste.unlabelled)
 
 
 def _load_model(folder: Path) -> ContextModel:
@@ -125,4 +153,5 @@ def _fit_model(data: Dataset, options: ContextSettings, folder: Path | None) -> 
         return fit_context_model(data, options)
     folder.mkdir(exist_ok=True)
     # The tile model's time is in its features, which are kept either way.
-    return fit_context_model(data, options, run=Run(folder, checkpoints=options.model == "crop"))
+    run = Run(folder, checkpoints=options.model == "crop")
+    return fit_context_model(data, options, run=run, cache=folder.parent)

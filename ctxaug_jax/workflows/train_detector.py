@@ -22,8 +22,9 @@ from ctxaug_jax.loaders.detection import GENERATED_SHARE, Augmenter, DetectionEx
 from ctxaug_jax.settings import Share, settings, to_plain
 from ctxaug_jax.training.loop import train
 from ctxaug_jax.training.mesh import check_batch_size
+from ctxaug_jax.training.migrations import with_earlier_defaults
 from ctxaug_jax.training.run import open_run, started_with
-from ctxaug_jax.workflows.pasting import PastingSettings, Placement, make_copy_paste
+from ctxaug_jax.workflows.pasting import PastingSettings, make_copy_paste
 
 logger = logging.getLogger(__name__)
 
@@ -63,9 +64,10 @@ def train_detector(
         raise CtxaugError("The training images have no labelled objects to learn from.")
     check_batch_size(options.batch_size, jax.device_count())
     generated = load_generated(options.generated, data) if options.generated else None
-    options = replace(options, placement=_placement(options, Path(out)))
+    options = with_earlier_defaults(options, started_with(Path(out)))
+    options = replace(options, placement=options.chosen_placement)
     with open_run(out, _identity(data, generated, options)) as run:
-        paste = paste or make_copy_paste(data, options, options.seed)
+        paste = paste or _make_paste(data, options)
         classes = paste.classes if paste else data.classes
         network, state = init_detector(len(classes), options)
         examples = DetectionExamples(
@@ -103,13 +105,11 @@ def train_detector(
     return detector
 
 
-def _placement(options: TrainDetectorSettings, out: Path) -> Placement:
-    """Runs of 0.1.0 got context placement without asking, and the same command resumes them."""
-    before = started_with(out) if options.placement is None else None
-    if before and before.get("placement") == "context":
-        logger.info("The run in %s was started with context placement, and keeps it.", out)
-        return "context"
-    return options.chosen_placement
+def _make_paste(data: Dataset, options: TrainDetectorSettings) -> Augmenter | None:
+    if paste := make_copy_paste(data, options, options.seed):
+        for shortage, names in paste.shortages().items():
+            logger.warning("%s: %s.", shortage, listed(names))
+    return paste
 
 
 def load_generated(path: Path, data: Dataset) -> Dataset:

@@ -42,20 +42,25 @@ def test_a_weight_is_the_same_as_repeating_the_image(metric):
 
 def test_with_no_noise_from_images_it_is_students_interval():
     gains = np.array([0.01, 0.03, 0.02])
-    found = paired_difference(np.broadcast_to(gains[:, None, None], (3, 50, 2)))
+    found = paired_difference(np.broadcast_to(gains[:, None, None], (3, 50, 2)), 9)
     assert found.interval == pytest.approx(stats.ttest_1samp(gains, 0).confidence_interval())
     assert (found.mean, found.seeds) == (pytest.approx(0.02), 3)
 
 
 def test_equal_arms_differ_by_nothing_and_one_seed_has_no_interval():
-    assert paired_difference(np.zeros((2, 5, 1))).interval == (0, 0)
-    assert paired_difference(np.ones((1, 5, 1))).interval is None
+    assert paired_difference(np.zeros((2, 5, 1)), 9).interval == (0, 0)
+    assert paired_difference(np.ones((1, 5, 1)), 9).interval is None
 
 
-def test_the_interval_covers_the_truth_when_seeds_and_images_are_both_noisy():
-    rng, shares, covered = np.random.default_rng(0), resamples(40) / 40, []
-    for _ in range(600):
-        of_each_image = rng.normal(0, 1, (3, 1)) + rng.normal(0, 6, (1, 40))
-        low, high = paired_difference((of_each_image @ shares.T)[..., None]).interval
-        covered.append(low < 0 < high)
-    assert 0.92 < np.mean(covered) < 0.98
+@pytest.mark.parametrize("seeds", [2, 3, 5])
+@pytest.mark.parametrize(
+    ("of_seeds", "of_images", "most"), [(1, 0.001, 0.965), (1, 0.3, 1), (1, 1, 1), (0.01, 1, 0.965)]
+)
+def test_the_interval_covers_95_percent_whichever_noise_dominates(seeds, of_seeds, of_images, most):
+    rng, shares, trials = np.random.default_rng(1), resamples(25) / 25, 4000
+    covered = 0
+    for _ in range(trials):
+        of_each = rng.normal(0, of_seeds, (seeds, 1)) + rng.normal(0, 5 * of_images, (1, 25))
+        low, high = paired_difference((of_each @ shares.T)[..., None], 25).interval
+        covered += low < 0 < high
+    assert 0.95 - 2.5 * np.sqrt(0.95 * 0.05 / trials) < covered / trials <= most
