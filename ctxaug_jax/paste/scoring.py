@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
-from jaxtyping import Float, Float32, Int
+from jaxtyping import Bool, Float, Float32, Int
 
 from ctxaug_jax.boxes import area, extent
 from ctxaug_jax.datasets.dataset import Dataset, match_classes
@@ -30,6 +30,8 @@ _USUAL_FLOOR = 0.1
 _OBJECT_PRIOR, _MIN_LIFT = 0.25, 2.0
 # Candidates drawn for each one scored: most of them are taken, in a full image.
 _SURPLUS = 6
+# Around the class's own sizes. It leans upward, since a cut-out doesn't quite fill its box.
+_SIZE_RANGE = 0.8, 1.3
 _COLUMNS = ("boxes", "labels", "scores", "counts")
 
 
@@ -99,6 +101,8 @@ def score_placements(
             if len(boxes):
                 pixels = boxes * extent(image.shape[:2])
                 scores = np.asarray(model.score(image, pixels), np.float32)[:, columns]
+            if settings.min_score is None:
+                scores = np.where(_has_class_size(boxes, profile.sizes[list(scored)]), scores, 0)
             picks, labels = _best(scores, floors)
             rows.append(
                 (boxes[picks], labels.astype(np.int32), scores[picks, labels], [len(picks)])
@@ -141,6 +145,16 @@ def _free_boxes(
     least, most = settings.pixel_areas(record.size, min_size)
     sized = (area(pixels) >= least) & (area(pixels) <= most)
     return boxes[sized][Stage(record, settings.max_hidden).has_room(pixels[sized])]
+
+
+def _has_class_size(
+    boxes: Float32[np.ndarray, "boxes 4"], quantiles: Float[np.ndarray, "classes quantiles"]
+) -> Bool[np.ndarray, "boxes classes"]:
+    """Whether a fractional box would hold an object of a size that the class has."""
+    sizes = np.sqrt(area(boxes))[:, None]
+    return (sizes >= _SIZE_RANGE[0] * quantiles[:, 0]) & (
+        sizes <= _SIZE_RANGE[1] * quantiles[:, -1]
+    )
 
 
 def _best(

@@ -42,7 +42,7 @@ class PasteSettings:
     By default 36, or less for a class whose objects are that small."""
     max_hidden: Annotated[float, Field(ge=0, lt=1)] = 0.3
     """The most of any object, old or new, that pasting may hide."""
-    min_fill: Share = 0.65
+    min_fill: Share = 0.5
     """Context placement: the least of a candidate box that the cut-out's box fills."""
     candidates: PositiveInt = 1500
     """Context placement: boxes scored in each image, unless the model can afford fewer."""

@@ -22,6 +22,7 @@ _EARLIER_DEFAULTS: dict[tuple[str, ...], Any] = {
     ("paste", "blends"): ["none", "gaussian", "linear", "motion"],
     ("paste", "area"): [0.0, 0.4],
     ("paste", "max_hidden"): 0.2,
+    ("paste", "min_fill"): 0.65,
     ("placement",): "context",
 }
 

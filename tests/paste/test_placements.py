@@ -44,7 +44,8 @@ def test_pastes_follow_the_model_and_an_unsure_class_gets_its_share(scenes, past
     made = pastes(paste, scenes)
     assert np.mean([obeys_rules(*one) for one in made]) > 0.9
     assert {scene for scene, _, _ in made} == {record.id for record in scenes.records}
-    assert shares(made).min() > 0.2
+    needs = 1 / np.bincount(np.concatenate([record.labels for record in scenes.records]))
+    np.testing.assert_allclose(shares(made), needs / needs.sum(), atol=0.08)
     assert np.mean([obeys_rules(*one) for one in pastes(CopyPaste.fit(scenes), scenes)]) < 0.5
 
 
