@@ -11,7 +11,7 @@ frozen_stages: 4
 optimizer: muon
 learning_rate: 4.0e-3
 weight_decay: 0.05
-paste_schedule: [0.5, 0.5, 0.0]
+paste_schedule: [0.5, 0.5, 0.5, 0.5, 0.5, 0.5, 0.0]
 network:
   size: 192
   neck: light

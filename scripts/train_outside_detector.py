@@ -105,12 +105,15 @@ def main() -> None:
         parser.add_argument(name, type=Path)
     parser.add_argument("--steps", type=int, default=1500)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--frozen", action="store_true", help="freeze all of the backbone")
     given = parser.parse_args()
     torch.manual_seed(given.seed)
     categories = json.loads((given.train / "annotations.json").read_bytes())["categories"]
     anchors = DefaultBoxGenerator([[2]] * 4, scales=[0.1, 0.2, 0.4, 0.7, 1.0])
     classes = max(one["id"] for one in categories) + 1  # The background is 0.
     model = SSD(Backbone(), anchors, (SIZE, SIZE), classes, topk_candidates=100)
+    if given.frozen:
+        model.backbone.body.requires_grad_(False)
     model.to(DEVICE, memory_format=torch.channels_last)
     train(model.train(), given.train, given.steps)
     given.results.write_text(json.dumps(detect(model.eval(), given.test)))

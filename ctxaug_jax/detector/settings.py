@@ -69,7 +69,7 @@ class DetectorSettings:
     """Divide the rate by 10 at these shares of the run. With none: warm-up, then a cosine."""
     weight_decay: NonNegativeFloat = 0.05
     """AdamW's decay of the kernels."""
-    paste_schedule: Annotated[tuple[Share, ...], Field(min_length=1)] = (0.5, 0.5, 0.0)
+    paste_schedule: Annotated[tuple[Share, ...], Field(min_length=1)] = (0.5,) * 6 + (0.0,)
     """The chance of pasting on an image, in each of some equal phases of the run."""
     network: NetworkSettings = NetworkSettings()
     loss: LossSettings = LossSettings()

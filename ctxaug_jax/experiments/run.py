@@ -4,6 +4,7 @@ import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from ctxaug_jax.datasets.digests import describe_data, describe_masks
 from ctxaug_jax.errors import CtxaugError
@@ -37,9 +38,7 @@ def run_experiment(
     trials = plan_trials(experiment, classes)
     _check_folder(out, images, trials)
     experiment = _as_started(experiment, trials, out)
-    data = {"training": describe_data(images.training), "test": describe_data(images.test)}
-    masks = {"masks_digest": describe_masks(images.training)}
-    identities = {trial: trial.identity(experiment) | data | masks for trial in trials}
+    identities = trial_identities(experiment, images, trials)
     for trial, identity in identities.items():
         check_run_folder(trial.folder(out), identity)
 
@@ -56,6 +55,15 @@ def run_experiment(
         write_report(tally.results(), out)
     write_report(results := tally.results(), out)
     return results
+
+
+def trial_identities(
+    experiment: Experiment, images: Images, trials: Sequence[Trial]
+) -> dict[Trial, dict[str, Any]]:
+    """All that decides each run's result."""
+    data = {"training": describe_data(images.training), "test": describe_data(images.test)}
+    masks = {"masks_digest": describe_masks(images.training)}
+    return {trial: trial.identity(experiment) | data | masks for trial in trials}
 
 
 def _as_started(experiment: Experiment, trials: Sequence[Trial], out: Path) -> Experiment:

@@ -79,7 +79,7 @@ def run_trial(trial: Trial, experiment: Experiment, images: Images, out: Path) -
         options = replace(options, generated=made, generated_share=arm.generated.share)
     detector = train_detector(treatment.data, folder / "detector", options, treatment)
     found = detector.detect_all(images.test.records, classes=images.test.classes)
-    _save_detections(folder, list(track(found, "Detecting", len(images.test))))
+    save_detections(folder, list(track(found, "Detecting", len(images.test))))
     for checkpoints in folder.glob("*/checkpoints"):
         shutil.rmtree(checkpoints)
 
@@ -96,7 +96,7 @@ def _generate(options: Generated, data: Dataset, seed: int, folder: Path) -> Pat
     return made
 
 
-def _save_detections(folder: Path, detections: Sequence[Detections]) -> None:
+def save_detections(folder: Path, detections: Sequence[Detections]) -> None:
     tensors = {
         name: np.concatenate([getattr(found, name) for found in detections])
         for name in ("boxes", "scores", "labels")

@@ -207,7 +207,8 @@ class CopyPaste:
                 refusals.append(refusal)
             else:
                 pastes.append(proposal)
-                if len(pastes) == wanted:
+                label = self.bank.entries["label"][proposal.cutout]
+                if len(pastes) == wanted or (not budget and self.profile.last[label]):
                     break
         blend = settings.blends[rng.integers(len(settings.blends))]
         motion = _MOTIONS[rng.integers(len(_MOTIONS))] if blend == "motion" else (0, 0)

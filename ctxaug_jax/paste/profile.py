@@ -4,11 +4,11 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
 from ctxaug_jax.boxes import area
 from ctxaug_jax.datasets.dataset import Dataset
-from ctxaug_jax.paste.balance import class_repeat_factors, count_objects
+from ctxaug_jax.paste.balance import class_repeat_factors, count_objects, is_rare
 from ctxaug_jax.paste.settings import PasteSettings
 
 _MIN_SIZE, _LEAST_MIN_SIZE = 36, 4
@@ -25,6 +25,8 @@ class ClassProfile:
         objects: How many the data has.
         weights: The relative chance of being pasted, which is 0 for a class that is left out.
         repeat_factors: How much more often than others its images are to be shown.
+        last: Whether a paste of the class is an image's last. That holds for a rare class under
+            `balance`, whose few cut-outs would otherwise crowd out the real objects.
         min_sizes: The smallest cut-out and paste, as the side of a square of its area in pixels.
         sizes: Quantiles of the objects' sizes, as the root of the share of the image in their box.
     """
@@ -32,6 +34,7 @@ class ClassProfile:
     objects: Int[np.ndarray, " classes"]
     weights: Float[np.ndarray, " classes"]
     repeat_factors: Float[np.ndarray, " classes"]
+    last: Bool[np.ndarray, " classes"]
     min_sizes: Int[np.ndarray, " classes"]
     sizes: Float[np.ndarray, "classes quantiles"]
 
@@ -40,7 +43,9 @@ class ClassProfile:
         objects, weights = count_objects(data), settings.weights(data.classes)
         if settings.balance and not any(settings.class_weights.values()):
             weights /= np.maximum(objects, 1)
-        repeats = np.where((weights > 0) & settings.repeat_rare, class_repeat_factors(data), 1)
+        factors = class_repeat_factors(data)
+        repeats = np.where((weights > 0) & settings.repeat_rare, factors, 1)
+        last = is_rare(factors) & (settings.balance and not settings.asked_for)
 
         counts = [len(record.labels) for record in data.records]
         frames = np.repeat([math.prod(record.size) for record in data.records], counts)
@@ -55,7 +60,7 @@ class ClassProfile:
             own = (labels == label) & ~crowd
             min_sizes[label] = settings.min_size or _min_size(sides[own])
             sizes[label] = np.quantile(sides[own] / np.sqrt(frames[own]), _QUANTILES)
-        return cls(objects, weights, repeats, min_sizes, sizes)
+        return cls(objects, weights, repeats, last, min_sizes, sizes)
 
     @property
     def median_sizes(self) -> Float[np.ndarray, " classes"]:
