@@ -11,7 +11,7 @@ from ctxaug_jax.errors import CtxaugError
 from ctxaug_jax.experiments.data import Images, load_images_of, scored_classes
 from ctxaug_jax.experiments.report import write_report
 from ctxaug_jax.experiments.results import Results, Tally
-from ctxaug_jax.experiments.settings import Experiment
+from ctxaug_jax.experiments.settings import Arm, Experiment
 from ctxaug_jax.experiments.trial import Trial, plan_trials, run_trial
 from ctxaug_jax.output import check_apart
 from ctxaug_jax.training.migrations import with_earlier_defaults
@@ -69,11 +69,18 @@ def trial_identities(
 def _as_started(experiment: Experiment, trials: Sequence[Trial], out: Path) -> Experiment:
     """An arm that was started under earlier defaults keeps them, for all of its runs."""
     started = {trial.arm: found for trial in trials if (found := started_with(trial.folder(out)))}
-    arms = {
-        name: with_earlier_defaults(arm, started.get(name), "arm.")
-        for name, arm in experiment.arms.items()
-    }
-    return replace(experiment, arms=arms)
+    arms = {name: _arm_as_started(arm, started.get(name)) for name, arm in experiment.arms.items()}
+    detector = with_earlier_defaults(
+        experiment.detector, next(iter(started.values()), None), "detector."
+    )
+    return replace(experiment, arms=arms, detector=detector)
+
+
+def _arm_as_started(arm: Arm, started: dict[str, Any] | None) -> Arm:
+    if arm.generated:
+        critic = with_earlier_defaults(arm.generated.critic, started, "arm.generated.critic.")
+        arm = replace(arm, generated=replace(arm.generated, critic=critic))
+    return with_earlier_defaults(arm, started, "arm.")
 
 
 def _check_folder(out: Path, images: Images, trials: Sequence[Trial]) -> None:

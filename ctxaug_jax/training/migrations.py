@@ -24,6 +24,7 @@ _EARLIER_DEFAULTS: dict[tuple[str, ...], Any] = {
     ("paste", "max_hidden"): 0.2,
     ("paste", "min_fill"): 0.65,
     ("placement",): "context",
+    ("paste_schedule",): [0.5, 0.5, 0.0],
 }
 
 
@@ -38,7 +39,7 @@ def with_earlier_defaults(options: T, started: Mapping[str, Any] | None, prefix:
     """The settings, with an earlier default for each one that is unset and was that at the start.
 
     Args:
-        options: Settings with a `paste`, all of which have defaults.
+        options: Settings of pasting or of a detector, all of which have defaults.
         started: The identity of the run to resume, by dotted names.
         prefix: What comes before these settings' names in it.
     """
