@@ -11,6 +11,8 @@ MEGABYTE = 2**20
 
 #: In one image.
 MAX_OBJECTS = 20_000
+#: In one image. It is Pillow's limit.
+MAX_PIXELS = 178_956_970
 #: Of folders in a data set, and of lists and maps in a YAML file.
 MAX_DEPTH = 64
 #: By the kind of file.

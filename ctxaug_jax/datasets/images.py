@@ -1,58 +1,41 @@
-"""Encoded images, in files or in memory: their headers, their pixels and their identity."""
+"""Encoded images, in files or in memory: their pixels and their identity."""
 
+import copy
 import hashlib
 import io
-import struct
-import warnings
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path, PurePath
-from typing import IO, cast
+from typing import TypeGuard
 
 import cv2
 import numpy as np
 import PIL.Image
+from jaxtyping import Shaped
 
+from ctxaug_jax.datasets.headers import ENCODINGS, Header, read_header
 from ctxaug_jax.datasets.orientation import turn_pixels, turn_size
+from ctxaug_jax.datasets.pixel_range import PixelRange, fit_range
 from ctxaug_jax.errors import CtxaugError
 from ctxaug_jax.limits import check_size
 from ctxaug_jax.sample import Image, ImageSource, Record, Sample
 
-#: The usual suffix of each encoding that can be read, by Pillow's name for it.
-ENCODINGS = {"JPEG": ".jpg", "PNG": ".png", "BMP": ".bmp", "WEBP": ".webp", "TIFF": ".tif"}
 JPEG_SUFFIXES = (".jpg", ".jpeg", ".jfif")
-IMAGE_SUFFIXES = frozenset({*ENCODINGS.values(), *JPEG_SUFFIXES, ".tiff"})
+IMAGE_SUFFIXES = frozenset({*ENCODINGS.values(), *JPEG_SUFFIXES, ".tiff", ".j2k", ".jpeg2000"})
 JPEG_QUALITY = 95
 
-_EXIF_ORIENTATION = 0x0112
-_JPEG_START, _JPEG_END = b"\xff\xd8", b"\xff\xd9"
-_JPEG_FRAMES = {0xFFC0, 0xFFC1, 0xFFC2}
-# What may come before the frame: tables, a restart interval, a comment and applications' data.
-_JPEG_SEGMENTS = {0xFFC4, 0xFFDB, 0xFFDD, 0xFFFE, *range(0xFFE0, 0xFFF0)}
-# Anything larger goes to Pillow, which refuses what is too large to decode safely.
-_ORDINARY_PIXELS = 50_000_000
-
-
-@dataclass(frozen=True, slots=True)
-class Header:
-    """What an encoded image says of itself. `size` is `(height, width)` before EXIF turns it."""
-
-    size: tuple[int, int]
-    orientation: int
-    encoding: str
-    rgb: bool
-
-    @property
-    def portable(self) -> bool:
-        """Whether every program reads the bytes as the upright RGB image."""
-        return self.rgb and self.orientation == 1
+_JPEG_END = b"\xff\xd9"
+# How version 0.1.0 read deep images. With this range they keep their hashes, so its runs resume.
+_ALL_16_BITS = PixelRange(0, 65535)
 
 
 class StoredImage(ImageSource):
     """An image whose encoded bytes are at hand, so it can be copied without loss."""
 
     header: Header
+    #: How a deep image is mapped to 8 bits. Outside a data set, it is fitted to the image alone.
+    pixel_range: PixelRange | None = None
 
     def __str__(self) -> str:
         return self.name
@@ -65,7 +48,10 @@ class StoredImage(ImageSource):
     def count_bytes(self) -> int: ...
 
     def decode(self) -> Image:
-        return turn_pixels(self._decode_stored(self.read_bytes()), self.header.orientation)
+        pixels = self.decode_stored(self.read_bytes())
+        if self.header.deep:
+            pixels = (self.pixel_range or fit_range([pixels])).apply(pixels)
+        return turn_pixels(pixels, self.header.orientation)
 
     def portable_bytes(self) -> bytes | None:
         """The bytes, checked to be whole, if they are fit to be copied as they are."""
@@ -73,17 +59,45 @@ class StoredImage(ImageSource):
             return None
         content = self.read_bytes()
         if not (self.header.encoding == "JPEG" and content.endswith(_JPEG_END)):
-            self._decode_stored(content)
+            self.decode_stored(content)
         return content
 
-    def _decode_stored(self, content: bytes) -> Image:
-        flags = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION
-        pixels = cv2.imdecode(np.frombuffer(content, np.uint8), flags) if content else None
+    def decode_stored(self, content: bytes) -> Shaped[np.ndarray, "rows columns 3"]:
+        """The RGB values as they are stored: not turned, and as deep as they came."""
+        try:
+            pixels = _decode(content, self.header)
+        except (OSError, ValueError, RuntimeError, SyntaxError, cv2.error):
+            pixels = None
         if pixels is None:
             raise CtxaugError(f"Can't decode the image {self}: it is truncated or corrupt.")
         if pixels.shape[:2] != self.header.size:
             raise CtxaugError(f"The image {self} has changed since its labels were read.")
         return pixels
+
+
+def _decode(content: bytes, header: Header) -> np.ndarray | None:
+    if header.encoding == "AVIF":  # Only some builds of OpenCV have it.
+        return np.array(PIL.Image.open(io.BytesIO(content), formats=["AVIF"]).convert("RGB"))
+    if header.encoding == "TIFF":
+        from ctxaug_jax.datasets import tiff  # slow to import, and seldom needed
+
+        if (bands := tiff.decode_bands(content)) is not None:
+            return bands
+    flags = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION
+    return cv2.imdecode(np.frombuffer(content, np.uint8), flags | cv2.IMREAD_ANYDEPTH * header.deep)
+
+
+def is_deep(image: ImageSource) -> TypeGuard[StoredImage]:
+    return isinstance(image, StoredImage) and image.header.deep
+
+
+def with_range(image: ImageSource, pixel_range: PixelRange | None) -> ImageSource:
+    """The image as it is decoded by a range, which changes only a deep one."""
+    if pixel_range is None or not is_deep(image):
+        return image
+    mapped = copy.copy(image)
+    mapped.pixel_range = pixel_range
+    return mapped
 
 
 class ImageFile(StoredImage):
@@ -92,7 +106,7 @@ class ImageFile(StoredImage):
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path).absolute()
         self.name = self.path.name
-        self.header = _read_header(self.path, str(path))
+        self.header = read_header(self.path, str(path))
         self.size = turn_size(self.header.size, self.header.orientation)
 
     def __str__(self) -> str:
@@ -117,7 +131,7 @@ class EncodedImage(StoredImage):
     def __init__(self, content: bytes, name: str) -> None:
         self.content = content
         self.name = name
-        self.header = _read_header(content, name)
+        self.header = read_header(content, name)
         self.size = turn_size(self.header.size, self.header.orientation)
 
     def read_bytes(self, start: int = 0) -> bytes:
@@ -177,45 +191,6 @@ def encode(sample: Sample, name: str) -> Record:
 def fingerprint(image: ImageSource) -> str:
     """A hash of an image's content, for cache keys. It costs a read, and no decoding."""
     content = image.read_bytes() if isinstance(image, StoredImage) else image.decode().tobytes()
+    if is_deep(image) and image.pixel_range != _ALL_16_BITS:
+        content += repr(image.pixel_range).encode()
     return hashlib.sha256(content).hexdigest()[:32]
-
-
-def _read_header(source: Path | bytes, name: str) -> Header:
-    try:
-        with io.BytesIO(source) if isinstance(source, bytes) else source.open("rb") as file:
-            return _plain_jpeg_header(file) or _any_header(file)
-    except PIL.Image.DecompressionBombError as error:
-        raise CtxaugError(f"The image {name} is too large. {error}") from error
-    except (OSError, ValueError, SyntaxError, struct.error) as error:
-        cause = getattr(error, "strerror", None) or "it is corrupt, or not a known kind of image"
-        raise CtxaugError(f"Can't read the image {name}: {cause}.") from error
-
-
-def _plain_jpeg_header(file: io.BufferedIOBase) -> Header | None:
-    """Skip to the size of an ordinary JPEG. With Pillow, this is most of opening a large set."""
-    if file.read(2) != _JPEG_START:
-        return None
-    while True:
-        marker, length, body = struct.unpack(">HH6s", file.read(10))
-        if marker in _JPEG_FRAMES:
-            bits, height, width, channels = struct.unpack(">BHHB", body)
-            ordinary = bits == 8 and 0 < height * width < _ORDINARY_PIXELS
-            return Header((height, width), 1, "JPEG", channels == 3) if ordinary else None
-        if marker not in _JPEG_SEGMENTS or length < 2 or body.startswith(b"Exif"):
-            return None
-        file.seek(length - 8, io.SEEK_CUR)
-
-
-def _any_header(file: io.BufferedIOBase) -> Header:
-    with (
-        warnings.catch_warnings(action="ignore"),  # about large images and odd metadata
-        PIL.Image.open(cast(IO[bytes], file), formats=list(ENCODINGS)) as image,
-    ):
-        # For a PNG, asking for EXIF data that isn't in the header would decode the pixels.
-        turn = image.getexif().get(_EXIF_ORIENTATION, 1) if "exif" in image.info else 1
-        return Header(
-            size=(image.height, image.width),
-            orientation=int(turn) if turn in range(1, 9) else 1,
-            encoding="JPEG" if image.format == "MPO" else str(image.format),
-            rgb=image.mode == "RGB" and image.format != "TIFF",
-        )

@@ -1,5 +1,7 @@
 """The eight EXIF orientations, as maps from an image's stored frame to its upright one."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from jaxtyping import Float, Shaped
 
@@ -34,3 +36,8 @@ def turn_points(
     x = width - x if orientation in _MIRRORED else x
     y = height - y if orientation in _FLIPPED else y
     return np.stack([x, y], 1)
+
+
+def turn_box(box: Sequence[float], size: tuple[int, int], orientation: int) -> list[float]:
+    corners = turn_points(np.array(box, float).reshape(2, 2), size, orientation)
+    return np.sort(corners, axis=0).ravel().tolist()
