@@ -9,7 +9,7 @@ import os
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -23,6 +23,7 @@ import platformdirs
 from ctxaug_jax.errors import CtxaugError
 from ctxaug_jax.paste.blending import Rgba
 from ctxaug_jax.paste.cutouts import Cutout, Source
+from ctxaug_jax.paste.keypoints import Keypoints
 from ctxaug_jax.paste.vetting import Flaw
 
 _KEEP_SECONDS = 14 * 24 * 3600
@@ -50,19 +51,22 @@ class Bank:
             and `fallback` of its `Cutout`.
         sources: Where each is from.
         refused: How many objects were not clean, by label and reason.
+        keypoints: By index, those of the cut-outs that have any, in fractions of the cut-out.
     """
 
     path: Path
     entries: np.ndarray
     sources: tuple[Source, ...]
     refused: Counter[tuple[int, Flaw]]
+    keypoints: Mapping[int, Keypoints]
 
     @classmethod
     def build(cls, cutouts: Iterable[Cutout | tuple[int, Flaw]]) -> "Bank":
         """Write cut-outs as they come, holding one at a time."""
         folder = _folder()
         _delete_unused(folder)
-        entries, sources, digest = [], [], hashlib.sha256()
+        entries, keypoints, digest = [], {}, hashlib.sha256()
+        sources: list[Source] = []
         refused: Counter[tuple[int, Flaw]] = Counter()
         handle, partial = tempfile.mkstemp(".partial", dir=folder)
         try:
@@ -74,6 +78,8 @@ class Bank:
                     shape = item.pixels.shape[:2]
                     kind = item.label, item.cut, item.estimated, item.fallback
                     entries.append((file.tell(), *shape, *kind))
+                    if item.keypoints is not None:
+                        keypoints[len(sources)] = item.keypoints
                     sources.append(item.source)
                     pixels = item.pixels
                     for height, width in [shape, *_halves(*shape)]:
@@ -86,7 +92,7 @@ class Bank:
                 Path(partial).replace(path)
         finally:
             Path(partial).unlink(missing_ok=True)
-        return cls(path, np.array(entries, _ENTRY), tuple(sources), refused)
+        return cls(path, np.array(entries, _ENTRY), tuple(sources), refused, keypoints)
 
     @property
     def flaws(self) -> dict[Flaw, int]:

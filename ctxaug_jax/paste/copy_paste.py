@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
 from pathlib import Path
+from typing import Any, overload
 
 import numpy as np
 from jaxtyping import Float
@@ -18,6 +19,7 @@ from ctxaug_jax.paste.collecting import collect, with_classes
 from ctxaug_jax.paste.context_placer import ContextPlacer
 from ctxaug_jax.paste.cutouts import find_cutouts
 from ctxaug_jax.paste.intake import admit
+from ctxaug_jax.paste.keypoints import placed_in
 from ctxaug_jax.paste.placements import Placements
 from ctxaug_jax.paste.placer import Placer
 from ctxaug_jax.paste.plan import Budget, Paste, PixelBox, Plan, Refusal
@@ -26,6 +28,7 @@ from ctxaug_jax.paste.random_placer import RandomPlacer
 from ctxaug_jax.paste.scoring import ContextModel, score_placements
 from ctxaug_jax.paste.settings import PasteSettings
 from ctxaug_jax.paste.stage import Stage
+from ctxaug_jax.paste.targets import transform_targets
 from ctxaug_jax.sample import Record, Sample
 
 # Half of each motion blur: lines of 3 to 7 pixels, level, upright and slanting.
@@ -139,8 +142,28 @@ class CopyPaste:
         paste = replace(self, profile=profile, _random=random, _placer=random)
         return paste if self.placements is None else paste.with_placements(self.placements)
 
-    def __call__(self, sample: Sample, rng: np.random.Generator, window: Window = None) -> Sample:
-        """`draw(sample, plan(sample, rng, window))`, without doing their common work twice."""
+    @overload
+    def __call__(
+        self, sample: Sample, rng: np.random.Generator, window: Window = None
+    ) -> Sample: ...
+
+    @overload
+    def __call__(self, *, image: np.ndarray, bboxes: Any, **targets: Any) -> dict[str, Any]: ...
+
+    def __call__(
+        self, sample: Any = None, rng: Any = None, window: Window = None, **targets: Any
+    ) -> Sample | dict[str, Any]:
+        """`draw(sample, plan(sample, rng, window))`, without doing their common work twice.
+
+        In place of a sample it takes Albumentations' keywords, and then returns a dictionary:
+        `image`, `bboxes`, `labels` or `class_labels`, and perhaps `masks`, a `bbox_format` and an
+        `id`. With those, `rng` may be left out, and each call then draws afresh.
+        """
+        if sample is None:
+            rng = np.random.default_rng(rng)
+            return transform_targets(lambda one: self(one, rng, window), self.classes, targets)
+        if targets or not isinstance(sample, Sample):
+            raise CtxaugError("Give a Sample, or else keywords alone: image=..., bboxes=....")
         return self.apply(sample, rng, window)[0]
 
     def apply(
@@ -219,7 +242,10 @@ class CopyPaste:
         left, top, right, bottom = paste.box
         pixels = self.bank.pixels(paste.cutout, (bottom - top, right - left))
         layer = make_layer(pixels, paste.box, stage.size)
-        return stage.add(layer, label, bool(cut or fallback), estimated)
+        points, source = self.bank.keypoints.get(paste.cutout), self.bank.sources[paste.cutout]
+        points = None if points is None else placed_in(points, paste.box, stage.size)
+        donor = None if source.object_index is None else source.image
+        return stage.add(layer, label, bool(cut or fallback), estimated, points, donor)
 
 
 def _uses(cutout: int, pastes: list[Paste]) -> int:

@@ -16,6 +16,7 @@ from PIL import Image, ImageOps
 from ctxaug_jax.bitmaps import Bitmap
 from ctxaug_jax.errors import CtxaugError
 from ctxaug_jax.paste.blending import OPAQUE, Rgba
+from ctxaug_jax.paste.keypoints import Keypoints, relative_to
 from ctxaug_jax.paste.vetting import Cut, Flaw, vet
 from ctxaug_jax.sample import Record
 
@@ -49,6 +50,7 @@ class Cutout:
         cut: The sides that the frame cut off.
         estimated: Whether its mask was estimated from its box.
         fallback: Whether it is occluded or truncated, and serves a class that has nothing better.
+        keypoints: Its own, if it has any, with x and y in fractions of `pixels`.
     """
 
     pixels: Rgba
@@ -57,6 +59,7 @@ class Cutout:
     cut: Cut = Cut.NONE
     estimated: bool = False
     fallback: bool = False
+    keypoints: Keypoints | None = None
 
 
 def cut_out(
@@ -81,8 +84,10 @@ def cut_object(
     record: Record, image: UInt8[np.ndarray, "height width 3"], index: int, mask: Bitmap, cut: Cut
 ) -> Cutout:
     mask = _shaved(mask, cut) if mask.estimated else mask
-    label = int(record.labels[index])
-    return Cutout(lift(image, mask), label, Source(record.id, index), cut, mask.estimated)
+    label, source = int(record.labels[index]), Source(record.id, index)
+    points = record.keypoints[index]
+    points = None if points is None else relative_to(points, mask.box.tolist())
+    return Cutout(lift(image, mask), label, source, cut, mask.estimated, keypoints=points)
 
 
 def lift(image: UInt8[np.ndarray, "height width 3"], mask: Bitmap) -> Rgba:

@@ -15,6 +15,7 @@ from jaxtyping import Bool, Float
 from ctxaug_jax.bitmaps import Bitmap, Mask
 from ctxaug_jax.boxes import area
 from ctxaug_jax.paste.blending import OPAQUE, Layer, clear_outside
+from ctxaug_jax.paste.keypoints import Keypoints, occlude
 from ctxaug_jax.paste.plan import Refusal
 from ctxaug_jax.paste.windows import box_bitmap, count_shared, pixels_within, without
 from ctxaug_jax.sample import A, Record, Sample
@@ -48,6 +49,8 @@ class Stage:
         self._masks: list[Mask | None] = list(target.masks)
         self._labels: list[int] = target.labels.tolist()
         self._truncated: list[bool] = target.truncated.tolist()
+        self._keypoints: list[Keypoints | None] = list(target.keypoints)
+        self._donors = dict.fromkeys(target.donors)
         self._shapes: dict[int, _Shape] = {}
 
     def has_room(self, boxes: Float[np.ndarray, "n 4"]) -> Bool[np.ndarray, " n"]:
@@ -87,7 +90,15 @@ class Stage:
                     worst = shared / at_stake
         return worst / (_BOX_OVERSTATES * self._max_hidden + 1e-9)
 
-    def add(self, layer: Layer, label: int, truncated: bool, estimated: bool) -> Refusal | None:
+    def add(
+        self,
+        layer: Layer,
+        label: int,
+        truncated: bool,
+        estimated: bool,
+        keypoints: Keypoints | None = None,
+        donor: str | None = None,
+    ) -> Refusal | None:
         """Add an object and refit those that it covers, or change nothing and say why not."""
         left, top = layer.left, layer.top
         pixels = layer.alpha >= OPAQUE
@@ -121,17 +132,26 @@ class Stage:
         self._masks.append(mask)
         self._labels.append(label)
         self._truncated.append(truncated)
+        self._keypoints = [one if one is None else occlude(one, [mask]) for one in self._keypoints]
+        self._keypoints.append(keypoints if keypoints is None else occlude(keypoints, outlines))
+        if donor is not None:
+            self._donors[donor] = None
         return None
 
     def label(self, original: A, **changes: Any) -> A:
         """The sample or record with its new labels. Pastes follow the objects that were there."""
         no, yes = [False] * len(self.layers), [True] * len(self.layers)
+        if (extras := original.extras) and extras.objects:
+            extras = replace(extras, objects=extras.objects + (None,) * len(self.layers))
         return replace(
             original,
             **changes,
             boxes=np.array(self.boxes, np.float32),
             labels=np.array(self._labels, np.int32),
             masks=tuple(self._masks),
+            keypoints=tuple(self._keypoints),
+            donors=tuple(self._donors),
+            extras=extras,
             truncated=np.array(self._truncated),
             difficult=np.array(original.difficult.tolist() + no),
             crowd=np.array(original.crowd.tolist() + no),

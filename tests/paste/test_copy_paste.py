@@ -166,9 +166,7 @@ def test_a_resized_sample_comes_back_with_every_mask_at_its_new_size(paste):
 
 def test_masks_may_be_plain_arrays(paste):
     sample = sample_of(disc(100, 100, 60))
-    plain = replace(sample)
-    # Past the constructor, whose arguments are type-checked under pytest.
-    vars(plain)["masks"] = (disc(100, 100, 60) * np.uint8(255),)
+    plain = replace(sample, masks=disc(100, 100, 60)[None] * np.uint8(255))
     ours, theirs = ([m.to_array() for m in paste(one, rng(0)).masks] for one in (sample, plain))
     np.testing.assert_array_equal(ours, theirs)
 
