@@ -2,29 +2,39 @@
 
 import hashlib
 import logging
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import SupportsIndex
+from typing import TYPE_CHECKING, Any, SupportsIndex
 
 import numpy as np
 
-from ctxaug_jax.datasets.images import ImageFile
+from ctxaug_jax.datasets.images import ImageFile, encode
+from ctxaug_jax.datasets.paths import stem_of
+from ctxaug_jax.datasets.pixel_range import PixelRange
 from ctxaug_jax.datasets.splits import (
     UNLISTED,
     find_copies,
     find_split,
+    held_out_from,
     held_out_names,
     listed,
     training_name,
 )
-from ctxaug_jax.datasets.versions import with_other_versions
+from ctxaug_jax.datasets.validation import validate_sample
+from ctxaug_jax.datasets.versions import sharing_objects, with_other_versions
 from ctxaug_jax.errors import CtxaugError
 from ctxaug_jax.sample import Record, Sample
 
 logger = logging.getLogger(__name__)
+
+# A data set always holds records, but it may be given samples, which it checks and converts.
+if TYPE_CHECKING:
+    Records = Sequence[Record]
+else:
+    Records = Iterable
 
 
 def match_classes(names: Sequence[str], classes: Sequence[str]) -> list[int | None]:
@@ -56,7 +66,8 @@ class Dataset:
     """Labelled images, decoded one at a time by indexing. It is a Grain source and can be pickled.
 
     Attributes:
-        records: Each image once, with its labels.
+        records: Each image once, with its labels. Your own `Sample`s are checked, and kept in
+            memory as PNGs.
         classes: The names that labels index. They don't depend on the split that is loaded.
         format: The format that the data was read from.
         path: Where it was read from.
@@ -65,9 +76,11 @@ class Dataset:
         image_ids: Each record's COCO id, by `Record.id`: likewise its own, or counted from 1.
         areas: The objects' areas by `Record.id`, where the input gives them, as COCO's does.
         skipped: What the reader could not use.
+        pixel_range: How images of more than 8 bits are, or once were, mapped to 8.
+        held_out: Where one split was picked to learn from, the splits that it must not share with.
     """
 
-    records: Sequence[Record]
+    records: Records
     classes: tuple[str, ...]
     format: str = "coco"
     path: Path | None = None
@@ -76,14 +89,41 @@ class Dataset:
     image_ids: Mapping[str, int | str] = field(default_factory=dict)
     areas: Mapping[str, np.ndarray] = field(default_factory=dict)
     skipped: tuple[Skipped, ...] = ()
+    pixel_range: PixelRange | None = None
+    held_out: Mapping[str, Sequence[Record]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "records", tuple(self.records))
+        object.__setattr__(self, "classes", tuple(self.classes))
+        records, from_samples = [], False
+        for given in self.records:  # one at a time, since they may be more than fits in memory
+            from_samples |= not isinstance(given, Record)
+            records.append(given if isinstance(given, Record) else self._record(given))
+        object.__setattr__(self, "records", tuple(records))
+        if from_samples:
+            self._check_ids()
         if not self.category_ids:
             object.__setattr__(self, "category_ids", tuple(range(1, len(self.classes) + 1)))
         if not self.image_ids:
             numbers = {record.id: number for number, record in enumerate(self.records, 1)}
             object.__setattr__(self, "image_ids", numbers)
+
+    def _record(self, sample: Any) -> Record:
+        if not isinstance(sample, Sample):
+            raise CtxaugError(
+                f"A data set is made of samples, not of {type(sample)}. Give each image as "
+                "Sample(id=..., image=..., boxes=..., labels=...)."
+            )
+        sample = validate_sample(replace(sample, id=str(sample.id)), len(self.classes))
+        return encode(sample, f"{stem_of(sample.id)}.png")
+
+    def _check_ids(self) -> None:
+        uses = Counter(record.id for record in self.records)
+        if repeated := [key for key, count in uses.items() if count > 1]:
+            raise CtxaugError(f"Each sample needs an id of its own: {listed(repeated)} repeat.")
+        splits = {name: tuple(map(str, ids)) for name, ids in self.splits.items()}
+        if unknown := {key for ids in splits.values() for key in ids} - uses.keys():
+            raise CtxaugError(f"The splits name ids that no sample has: {listed(sorted(unknown))}.")
+        object.__setattr__(self, "splits", splits)
 
     def __len__(self) -> int:
         return len(self.records)
@@ -133,16 +173,17 @@ class Dataset:
     def split(self, name: str) -> "Dataset":
         """One split, whole, as a data set with no other."""
         name = find_split(name, list(self.splits))
-        return self._only(name, self.splits[name])
+        held_out = {one: self._among(self.splits[one]) for one in held_out_from(name, self.splits)}
+        return replace(self._only(name, self.splits[name]), held_out=held_out or self.held_out)
 
     def training_split(self) -> "Dataset":
         """The images that may be learned from.
 
-        That is all of them if there are no splits, and a lone split whatever its name. Otherwise it
-        is the split named for training, less any image that a held-out split also has.
+        That is all of them if there are no splits, and otherwise a lone split whatever its name, or
+        the one named for training, less any image that a held-out split also has.
         """
         whole = len(self.splits) == 1 and len(*self.splits.values()) == len(self)
-        return self if whole or not self.splits else self._training
+        return self if (whole and not self.held_out) or not self.splits else self._training
 
     def other_splits(self) -> dict[str, "Dataset"]:
         """Every split but the training one, with the images that are in none as `unlisted`."""
@@ -161,15 +202,18 @@ class Dataset:
         return {record.id: record.id for record in self.records} | find_copies(self.records)
 
     def leaks(self, training: str) -> list[str]:
-        """The ids of a split's images that a held-out split has too, in any version."""
+        """The ids of a split's images that a held-out split has too, in any version or in part."""
+        if self.held_out:
+            return self._with_held_out().leaks(training)
         if len(self.splits) == 1:
             return []
         images = {name: {self.originals[key] for key in ids} for name, ids in self.splits.items()}
         held_out = set().union(*(images[name] for name in held_out_names(training, images)))
-        ours = self.split(training).records
+        ours = self._among(self.splits[training])
         theirs = [record for record in self.records if self.originals[record.id] in held_out]
         copies = {record.id for record in ours if self.originals[record.id] in held_out}
-        leaked = with_other_versions(copies, ours, theirs)
+        versions = with_other_versions(copies, ours, theirs)
+        leaked = versions.union(sharing_objects(ours, theirs, versions))
         return [key for key in self.splits[training] if key in leaked]
 
     @cached_property
@@ -183,20 +227,27 @@ class Dataset:
         leaks = set(self.leaks(name))
         kept = tuple(key for key in self.splits[name] if key not in leaks)
         if not kept:
-            shared = " that is not also in a held-out split" if leaks else ""
+            shared = " that is not also in a held-out split, in whole or in part" if leaks else ""
+            advice = "Split the data again, or name" if leaks else "Name"
             raise CtxaugError(
-                f"The split {name!r} has no image{shared}. "
-                "Name the split to learn from with --split."
+                f"The split {name!r} has no image{shared}. {advice} another with --split."
             )
         if leaks:
             logger.warning(
-                "Left out of the training split %r, because a held-out split has them too: "
-                "%d images (%s).",
+                "Left out of the training split %r, because a held-out split has them too, or "
+                "objects from them: %d images (%s).",
                 *(name, len(leaks), listed(sorted(leaks))),
             )
         return self._only(name, kept)
 
-    def _only(self, name: str, ids: tuple[str, ...]) -> "Dataset":
+    def _with_held_out(self) -> "Dataset":
+        records = {one.id: one for part in (*self.held_out.values(), self.records) for one in part}
+        splits = {name: tuple(one.id for one in part) for name, part in self.held_out.items()}
+        return Dataset(records=[*records.values()], classes=(), splits=splits | dict(self.splits))
+
+    def _among(self, ids: tuple[str, ...]) -> list[Record]:
         wanted = set(ids)
-        records = [record for record in self.records if record.id in wanted]
-        return replace(self, records=records, splits={name: ids})
+        return [record for record in self.records if record.id in wanted]
+
+    def _only(self, name: str, ids: tuple[str, ...]) -> "Dataset":
+        return replace(self, records=self._among(ids), splits={name: ids}, held_out={})

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from collections.abc import Set as AbstractSet
+from functools import lru_cache
 
 from ctxaug_jax.datasets.images import StoredImage, fingerprint
 from ctxaug_jax.errors import CtxaugError
@@ -14,14 +15,26 @@ UNLISTED = "unlisted"
 
 _ROLES = {
     **dict.fromkeys(["train", "training"], "train"),
-    **dict.fromkeys(["val", "valid", "validation", "validate", "minival", "dev", "eval"], "val"),
-    **dict.fromkeys(["test", "testing", "holdout"], "test"),
+    **dict.fromkeys(["val", "valid", "validation", "validate", "minival", "dev"], "val"),
+    **dict.fromkeys(["eval", "evaluation"], "val"),
+    **dict.fromkeys(["test", "testing", "holdout", "heldout"], "test"),
     "trainval": "trainval",
 }
+# Words that are joined to a role, as in `trainset` and `ValData`, and say nothing more.
+_FILLER = (
+    "data|set|split|image|img|photo|pic|picture|frame|file|sample|folder|dir|my|new"
+    "|label|mask|annotation|annot|gt|voc|coco|yolo|xml|json|txt|jpe?g|png"
+)
+_JOINED = re.compile(rf"(?:(?:{_FILLER})s?)*({'|'.join(_ROLES)}|)(?:(?:{_FILLER})s?)*")
 
 
-def _words(name: str) -> list[str]:
-    return re.findall(r"[^\W\d_]+", name.rpartition("/")[2].casefold())
+@lru_cache(maxsize=4096)
+def _words(name: str) -> tuple[str, ...]:
+    """The words of a name's last part, without the fillers."""
+    name = re.sub(r"(?i)dev_?kit", "", name.rpartition("/")[2])
+    words = re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
+    bare = (match[1] if (match := _JOINED.fullmatch(word)) else word for word in words)
+    return tuple(filter(None, bare))
 
 
 def role(name: str) -> str | None:
@@ -39,7 +52,7 @@ def is_held_out(name: str) -> bool:
 
 
 def is_plain(name: str) -> bool:
-    """Whether a name is a role and nothing else but numbers, like `val` or `train2017`."""
+    """Whether a name says nothing but a role, like `val`, `train2017` or `test_images`."""
     return role(name) is not None and len(_words(name)) == 1
 
 
@@ -65,7 +78,11 @@ def find_split(wanted: str, names: Sequence[str]) -> str:
 
 def best_name(names: Sequence[str], wanted: str) -> str | None:
     """The one split that has a role. `Segmentation/train` and `train_small` give way to `train`."""
-    ranks = {name: (name.count("/"), not is_plain(name)) for name in names if role(name) == wanted}
+    ranks = {
+        name: (name.count("/"), not is_plain(name), name.casefold() not in _ROLES)
+        for name in names
+        if role(name) == wanted
+    }
     best = [name for name, rank in ranks.items() if rank == min(ranks.values())]
     return best[0] if len(best) == 1 else None
 
@@ -83,21 +100,32 @@ def held_out_roles(training: str) -> tuple[str, ...]:
     return ("test",) if role(training) == "trainval" else ("val", "test")
 
 
+def held_out_from(training: str, names: Iterable[str]) -> list[str]:
+    """The splits that, by their names, are to score a split on. One that is held out has none."""
+    return [
+        name
+        for name in names
+        if not is_held_out(training)
+        and role(name) in held_out_roles(training)
+        and name.rpartition("/")[0] == training.rpartition("/")[0]
+    ]
+
+
 def held_out_names(training: str, splits: Mapping[str, AbstractSet[str]]) -> list[str]:
     """The splits whose images must not be learned from, given each split's images.
 
     Some lists overlap the training split by design, and are not held out: those of another task
     (VOC's `Segmentation/val`), `val` beside `trainval`, and a list that widens another
     (`val_large`). Nor is one that is the training split again, which holds nothing out: that is how
-    a YOLO config says that there is no validation data.
+    a YOLO config says that there is no validation data. A list such as `all` is meant to hold the
+    splits that it holds whole.
     """
+    ours = splits[training]
     return [
         name
-        for name, images in splits.items()
-        if name != training
-        and role(name) in held_out_roles(training)
-        and name.rpartition("/")[0] == training.rpartition("/")[0]
-        and images != splits[training]
+        for name in held_out_from(training, splits)
+        if (images := splits[name]) != ours
+        and (role(training) or not images < ours)
         and (is_plain(name) or not any(other and other < images for other in splits.values()))
     ]
 

@@ -12,8 +12,8 @@ from jaxtyping import Float, UInt8
 from ctxaug_jax.boxes import extent
 from ctxaug_jax.datasets.images import StoredImage
 from ctxaug_jax.datasets.orientation import turn_pixels
+from ctxaug_jax.datasets.paths import stem_of
 from ctxaug_jax.datasets.splits import find_copies
-from ctxaug_jax.datasets.tree import stem_of
 from ctxaug_jax.sample import Image, Record
 
 _AUGMENTED = re.compile(r"(_aug\d+)+$")
@@ -36,9 +36,9 @@ def versions_among(ours: Sequence[Record], theirs: Sequence[Record]) -> set[str]
 def with_other_versions(
     copies: set[str], ours: Sequence[Record], theirs: Sequence[Record]
 ) -> set[str]:
-    """The ids of our exact `copies` of their images, and of our altered versions of them."""
+    """The ids of our exact `copies` of their images, and of altered versions."""
     found = copies.union(_roboflow_versions(ours, theirs), _saved_again(ours, theirs))
-    return found | set(_augmented_versions(ours, theirs, found))
+    return found.union(_augmented_versions(ours, theirs, found))
 
 
 def families(records: Sequence[Record]) -> list[list[Record]]:
@@ -125,6 +125,33 @@ def _augmented_versions(
             yield from (record.id for record in family)
         elif originals & leaked:
             yield from (record.id for record in family if record.id not in originals)
+
+
+def sharing_objects(
+    training: Sequence[Record], held_out: Sequence[Record], leaked: set[str]
+) -> Iterator[str]:
+    """The ids of the images that show objects which a paste also put on the other side."""
+    if not any(record.source for record in (*training, *held_out)):
+        return
+    # Splits that are each numbered from 1 have different originals of one name.
+    namesakes = set.intersection(
+        *({_origin(one) for one in side if not one.source} for side in (training, held_out))
+    )
+    theirs = {stem for one in held_out for stem in _origins(one)} - namesakes
+    theirs.update(_origin(one) for one in training if one.id in leaked and not one.source)
+    pasted_there = {stem for one in held_out if one.source for stem in _origins(one)} - namesakes
+    for record in training:
+        if not (theirs if record.source else pasted_there).isdisjoint(_origins(record)):
+            yield record.id
+
+
+def _origin(record: Record) -> str:
+    """The stem of the photo that an image is, or was made from."""
+    return _AUGMENTED.sub("", record.source or stem_of(record.file.name))
+
+
+def _origins(record: Record) -> list[str]:
+    return [_origin(record), *(_AUGMENTED.sub("", stem) for stem in record.donors)]
 
 
 def _by_original(records: Iterable[Record]) -> dict[str, list[Record]]:

@@ -60,11 +60,15 @@ def test_an_unclear_training_split_must_be_named(splits):
         with_splits(splits).training_split()
 
 
-def test_a_split_that_is_named_is_taken_whole():
-    data = with_splits({"train": "ab", "validation": "bc"})
-    assert ids(data.split("train").training_split()) == "ab"
+def test_a_split_that_is_named_is_whole_until_it_is_learned_from():
+    data = with_splits({"train": "abA", "validation": "bc", "all": "abcd", "night": "ac"})
+    assert ids(data.split("train")) == "abA"
+    assert ids(data.split("train").training_split()) == "aA"
+    assert ids(data.split("night").training_split()) == "a"
+    assert ids(data.split("all").training_split()) == "abcd"
+    assert ids(data.split("val").training_split()) == "bc"
     assert ids(data.split("val")) == "bc"
-    with pytest.raises(CtxaugError, match="'train', 'validation'"):
+    with pytest.raises(CtxaugError, match="'train', 'validation', 'all'"):
         data.split("test")
 
 
