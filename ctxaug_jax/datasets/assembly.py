@@ -4,6 +4,7 @@ import logging
 import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -14,14 +15,16 @@ from ctxaug_jax.bitmaps import Mask
 from ctxaug_jax.datasets.dataset import Dataset, Skipped
 from ctxaug_jax.datasets.drafts import Draft, Found, Listing, Unusable
 from ctxaug_jax.datasets.images import AbsentImage, StoredImage
-from ctxaug_jax.datasets.orientation import turn_points
-from ctxaug_jax.datasets.splits import UNLISTED, find_split, is_held_out, role
+from ctxaug_jax.datasets.orientation import turn_box, turn_points
+from ctxaug_jax.datasets.paths import base_name, stem_of
+from ctxaug_jax.datasets.provenance import read_provenance
+from ctxaug_jax.datasets.splits import UNLISTED, find_split, held_out_from, is_held_out, role
 from ctxaug_jax.datasets.stored_masks import Polygons, turn_mask
-from ctxaug_jax.datasets.tree import base_name, stem_of
+from ctxaug_jax.datasets.validation import MAX_FRACTION, check_pixels
 from ctxaug_jax.errors import CtxaugError, printable
 from ctxaug_jax.limits import MAX_OBJECTS
 from ctxaug_jax.progress import track
-from ctxaug_jax.sample import FLAGS, ImageSource, Record
+from ctxaug_jax.sample import FLAGS, Extras, ImageSource, Record
 
 logger = logging.getLogger(__name__)
 
@@ -30,16 +33,24 @@ _NAMED_IN_A_WARNING = 20
 _THINNEST = 0.01
 
 
+class MissingImageError(CtxaugError):
+    """Labels name an image that was not found."""
+
+    def __init__(self, name: str, origin: Path) -> None:
+        super().__init__(f"The image {name!r} is missing. {origin} has its labels.")
+        self.name = name
+
+
 def assemble(listing: Listing, path: Path | None, split: str | None, need_images: bool) -> Dataset:
     """Open the images of one split, or of all, and check their labels against them."""
     ids = _record_ids(listing.drafts)
     drafts = listing.drafts
     # Beside images that are in no split, `test` is not a lone split to learn from.
-    if (names := {name for one in drafts for name in one.splits}) and all(map(is_held_out, names)):
+    if (names := listing.splits) and all(map(is_held_out, names)):
         for draft in drafts:
             draft.splits = draft.splits or [UNLISTED]
     if split is not None:
-        split = find_split(split, sorted({name for draft in drafts for name in draft.splits}))
+        split = find_split(split, listing.splits)
         drafts = [draft for draft in drafts if split in draft.splits]
     files = [_open(draft, need_images) for draft in track(drafts, "Reading image headers")]
 
@@ -50,7 +61,7 @@ def assemble(listing: Listing, path: Path | None, split: str | None, need_images
     for draft, file, turn in zip(drafts, files, _label_turns(drafts, files), strict=True):
         key = ids[draft.name]
         objects = _usable_objects(draft, file, turn, listing.classes, skipped)
-        record = _record(key, draft, file, objects)
+        record = _record(key, draft, file, objects, turn)
         _check_agreement(records.setdefault(key, record), record, draft)
         own_ids.setdefault(key, draft.image_id)
         if objects and all(found.area is not None for found in objects):
@@ -62,9 +73,7 @@ def assemble(listing: Listing, path: Path | None, split: str | None, need_images
     if members and split is None and "train" not in map(role, members):
         members.update({name: {} for name in listing.named_splits if role(name) == "train"})
     _warn(skipped)
-    # Ids that restart in each split can't name images once the splits are together.
-    distinct = len(set(own_ids.values()) - {None}) == len(own_ids)
-    counted = {key: number for number, key in enumerate(ids.values(), 1) if key in records}
+    others = held_out_from(split, names) if split and need_images else []
     return Dataset(
         records=list(records.values()),
         classes=tuple(listing.classes),
@@ -72,10 +81,46 @@ def assemble(listing: Listing, path: Path | None, split: str | None, need_images
         path=path,
         splits={name: tuple(members[name]) for name in sorted(members)},
         category_ids=tuple(listing.category_ids),
-        image_ids=own_ids if distinct else counted,
+        image_ids=_image_ids(own_ids, ids),
         areas=areas,
         skipped=tuple(skipped),
+        held_out={name: readable_records(listing, name) for name in others},
     )
+
+
+def readable_records(listing: Listing, split: str, need_images: bool = True) -> list[Record]:
+    """A split that was not asked for, less the images whose faults would stop a job."""
+    ids, records = _record_ids(listing.drafts), []
+    for draft in (draft for draft in listing.drafts if split in draft.splits):
+        with suppress(CtxaugError):
+            file = _open(draft, need_images)
+            objects, turn = [], 1
+            with suppress(CtxaugError):  # Without its labels, it is still known by its bytes.
+                [turn] = _label_turns([draft], [file])
+                objects = _usable_objects(draft, file, turn, listing.classes, [])
+            records.append(_record(ids[draft.name], draft, file, objects, turn))
+    return records
+
+
+def list_images(listing: Listing) -> Dataset:
+    """Every image's name and ids, as `assemble` gives them with no split. No file is opened."""
+    ids = _record_ids(listing.drafts)
+    drafts = {ids[draft.name]: draft for draft in reversed(listing.drafts)}
+    files = {key: AbsentImage(base_name(drafts[key].name), (0, 0)) for key in ids.values()}
+    return Dataset(
+        records=[_record(key, drafts[key], file, [], 1) for key, file in files.items()],
+        classes=tuple(listing.classes),
+        format=listing.format,
+        category_ids=tuple(listing.category_ids),
+        image_ids=_image_ids({key: drafts[key].image_id for key in files}, ids),
+    )
+
+
+def _image_ids(own: dict[str, Any], ids: dict[str, str]) -> dict[str, Any]:
+    """The records' own ids, unless some lack one or they restart in each split."""
+    if len(set(own.values()) - {None}) == len(own):
+        return own
+    return {key: number for number, key in enumerate(ids.values(), 1) if key in own}
 
 
 def _record_ids(drafts: Sequence[Draft]) -> dict[str, str]:
@@ -89,7 +134,7 @@ def _open(draft: Draft, need_images: bool) -> ImageSource:
     if draft.open is not None:
         return draft.open()
     if need_images or draft.declared is None:
-        raise CtxaugError(f"The image {draft.name!r} is missing. {draft.origin} has its labels.")
+        raise MissingImageError(draft.name, draft.origin)
     return AbsentImage(base_name(draft.name), draft.declared)
 
 
@@ -134,6 +179,7 @@ def _usable_objects(
         raise CtxaugError(
             f"{draft.origin} gives {draft.name!r} too many objects: the limit is {MAX_OBJECTS:,}."
         )
+    _check_units([one for one in objects if isinstance(one, Found)], frame, draft)
     for found in objects:
         if isinstance(found, Found):
             found = _clip(found, frame, classes[found.label])
@@ -143,6 +189,14 @@ def _usable_objects(
         else:
             usable.append(found if turn == 1 else _turn(found, frame, turn))
     return usable
+
+
+def _check_units(objects: Sequence[Found], frame: tuple[int, int], draft: Draft) -> None:
+    """Refuse boxes in fractions, and polygons in fractions that have no box or one in pixels."""
+    where = f"{draft.origin}, for {draft.name!r}"
+    check_pixels((one.box for one in objects if one.box is not None), frame, where)
+    larger = (one.mask for one in objects if one.box is None or max(one.box) > MAX_FRACTION)
+    check_pixels((one.rings[0].flat for one in larger if isinstance(one, Polygons)), frame, where)
 
 
 def _clip(found: Found, frame: tuple[int, int], name: str) -> Found | Unusable:
@@ -170,21 +224,39 @@ def _mask_box(mask: Mask | None) -> list[float] | None:
 
 
 def _turn(found: Found, frame: tuple[int, int], orientation: int) -> Found:
-    corners = turn_points(np.array(found.box, float).reshape(2, 2), frame, orientation)
     mask = None if found.mask is None else turn_mask(found.mask, orientation)
-    return found._replace(box=np.sort(corners, axis=0).ravel().tolist(), mask=mask)
+    if (keypoints := found.keypoints) is not None:
+        turned = np.hstack([turn_points(keypoints[:, :2], frame, orientation), keypoints[:, 2:]])
+        keypoints = np.where(keypoints[:, 2:] > 0, turned, keypoints)
+    box = found.box and turn_box(found.box, frame, orientation)
+    return found._replace(box=box, mask=mask, keypoints=keypoints)
 
 
-def _record(key: str, draft: Draft, file: ImageSource, objects: Sequence[Found]) -> Record:
+def _record(
+    key: str, draft: Draft, file: ImageSource, objects: Sequence[Found], turn: int
+) -> Record:
     columns = dict(zip(Found._fields, zip(*objects, strict=True), strict=False))
+    flags: dict[str, Any] = {name: columns.get(name, ()) for name in FLAGS}
+    source, donors = draft.source, draft.donors
+    comment = file.header.comment if isinstance(file, StoredImage) else b""
+    if comment and source is None and (provenance := read_provenance(comment)):
+        source, donors, pasted = provenance
+        flags["pasted"] = np.arange(len(objects), 0, -1) <= pasted
+    if extras := draft.extras:
+        extras = Extras(
+            extras.format, extras.dataset, extras.image, columns.get("extras", ()), turn
+        )
     return Record(
         id=key,
         file=file,
-        source=draft.source,
+        source=source,
+        donors=donors,
+        extras=extras,
         boxes=np.array(columns.get("box", ()), np.float32),
         labels=np.array(columns.get("label", ()), np.int32),
         masks=columns.get("mask", ()),
-        **{name: np.array(columns.get(name, ()), bool) for name in FLAGS},
+        keypoints=columns.get("keypoints", ()),
+        **{name: np.array(values, bool) for name, values in flags.items()},
     )
 
 

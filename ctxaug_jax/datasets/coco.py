@@ -1,41 +1,23 @@
 """Reading COCO JSON, in the layouts of COCO itself, LVIS, Roboflow and CVAT."""
 
+import logging
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
-from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from ctxaug_jax.bitmaps import Mask
+from ctxaug_jax.datasets.coco_objects import Json, id_key, pack_rings, read_objects
 from ctxaug_jax.datasets.dataset import Skipped
-from ctxaug_jax.datasets.drafts import (
-    Draft,
-    Found,
-    Listing,
-    Unusable,
-    declared_size,
-    flag,
-    number,
-    polygons,
-    run_lengths,
-)
-from ctxaug_jax.datasets.images import ImageFile
-from ctxaug_jax.datasets.splits import role
-from ctxaug_jax.datasets.tree import (
-    Tree,
-    folder_of,
-    read_json,
-    split_of_folder,
-    split_of_image,
-    stem_of,
-)
+from ctxaug_jax.datasets.drafts import Draft, Listing, declared_size
+from ctxaug_jax.datasets.paths import folder_of, split_of_folder, split_of_image, stem_of
+from ctxaug_jax.datasets.splits import listed, role
+from ctxaug_jax.datasets.tree import Tree, read_json
 from ctxaug_jax.datasets.writer import safe_name
 from ctxaug_jax.errors import CtxaugError
+from ctxaug_jax.sample import Extras
 
-Json = dict[str, Any]
+logger = logging.getLogger(__name__)
 
 _OTHER_TASKS = re.compile(r"(captions|person_keypoints|panoptic|stuff|image_info)_")
 _GENERIC_WORDS = re.compile(r"instances?|annotations?|coco|labels?|result", re.IGNORECASE)
@@ -64,34 +46,14 @@ def _candidates(tree: Tree) -> list[str]:
         or re.match(r"_?(instances|annotations)", stem_of(path))
         or tree.mentions(path, _SECTIONS)
     ]
-    return [path for path in paths if not _OTHER_TASKS.match(stem_of(path))] or paths
-
-
-def _pack_rings(entry: Json) -> Json:
-    """Turn polygons into arrays during parsing: as lists, COCO's would take gigabytes."""
-    rings = entry.get("segmentation")
-    if rings and isinstance(rings, list):
-        packed = []
-        for ring in rings if isinstance(rings[0], list) else [rings]:
-            try:
-                packed.append(_points(ring))
-            except (TypeError, ValueError, OverflowError):
-                packed.append(np.zeros((0, 2)))
-        entry["segmentation"] = tuple(packed) if rings != [[]] else None
-    return entry
-
-
-def _points(ring: Any) -> np.ndarray:
-    """Flat or paired numbers as one array. A reshaped view would be a second, for every ring."""
-    points = np.array(ring, float)
-    if points.size % 2:
-        raise ValueError("half a point")
-    points.resize((points.size // 2, 2), refcheck=False)
-    return points
+    others = [path for path in paths if _OTHER_TASKS.match(stem_of(path))]
+    if 0 < len(others) < len(paths):
+        logger.info("Not read, since they are for other tasks: %s.", listed(others))
+    return [path for path in paths if path not in others] or paths
 
 
 def _parse(tree: Tree, path: str) -> Json | None:
-    document = read_json(tree.root / path, _pack_rings)
+    document = read_json(tree.root / path, pack_rings)
     if not isinstance(document, dict) or not {"images", "annotations"} & document.keys():
         return None
     for section in ("images", "annotations", "categories"):
@@ -103,14 +65,6 @@ def _parse(tree: Tree, path: str) -> Json | None:
     if document["annotations"] and not document["images"]:
         raise CtxaugError(f"{tree.root / path} has annotations, but its `images` are missing.")
     return document
-
-
-def _key(value: Any) -> int | str:
-    """An id in one form, since scripts write 7, 7.0 and "7" in one file."""
-    if isinstance(value, int):
-        return value
-    text = str(value).strip()
-    return int(text.partition(".")[0]) if re.fullmatch(r"(0|-?[1-9]\d{0,30})(\.0)?", text) else text
 
 
 def _split_names(paths: Sequence[str]) -> dict[str, str | None]:
@@ -141,7 +95,7 @@ def _merge_categories(
         own = classes_by_file[path] = {}
         seen: Counter[str] = Counter()
         for category in document["categories"]:
-            key = _key(category.get("id"))
+            key = id_key(category.get("id"))
             name = "" if category.get("name") is None else str(category["name"]).strip()
             name = name or str(key)
             if key in own and own[key][0] != name:
@@ -177,12 +131,13 @@ def _read_images(
     origin, images = tree.root / path, document["images"]
     entries = defaultdict(list)
     for entry in document["annotations"]:
-        entries[_key(entry.get("image_id"))].append(entry)
+        entries[id_key(entry.pop("image_id", None))].append(entry)
+    header = {key: value for key, value in document.items() if key not in ("images", "annotations")}
     # LVIS gives no file name, only the address that ends in it.
     names = [str(one.get("file_name") or one.get("coco_url") or one.get("id")) for one in images]
     named: dict[int | str, str] = {}
     for image, name, found in zip(images, names, tree.find_images(names, path, split), strict=True):
-        key = _key(image.get("id"))
+        key = id_key(image.get("id"))
         if key in named:
             if named[key] == name:
                 continue
@@ -191,17 +146,20 @@ def _read_images(
                 f"{name!r}."
             )
         named[key] = name
-        source = image.get("source")
+        image.pop("file_name", None)
+        source, donors = _provenance(image, name)
         listing.drafts.append(
             Draft(
                 name=found or name,
                 origin=origin,
-                open=partial(ImageFile, tree.root / found) if found else None,
-                objects=partial(_objects, entries.pop(key, []), labels, origin),
-                declared=declared_size(image.get("height"), image.get("width")),
-                splits=_splits(image.get("splits"), split) or split_of_image(found or ""),
+                open=tree.opener(found),
+                objects=partial(read_objects, entries.pop(key, []), labels, origin),
+                declared=declared_size(image.pop("height", None), image.pop("width", None)),
+                splits=_splits(image.pop("splits", None), split) or split_of_image(found or ""),
                 image_id=image["id"] if isinstance(image.get("id"), str) else key,
-                source=source if isinstance(source, str) else None,
+                source=source,
+                donors=donors,
+                extras=Extras("coco", header, image),
             )
         )
     listing.skipped += [
@@ -211,57 +169,16 @@ def _read_images(
     ]
 
 
+def _provenance(image: Json, name: str) -> tuple[str | None, tuple[str, ...]]:
+    """Take out an augmented image's original and donors. Others use `source` to credit a photo."""
+    source, donors = image.get("source"), image.get("donors")
+    if not isinstance(source, str) or not (isinstance(donors, list) or f"{source}_aug" in name):
+        return None, ()
+    donors = image.pop("donors") if isinstance(donors, list) else ()
+    return image.pop("source"), tuple(map(str, donors))
+
+
 def _splits(stored: Any, of_file: str | None) -> list[str]:
     """An image's splits. Our output stores them, but a file that was split again knows better."""
     names = [str(name) for name in stored] if isinstance(stored, list) else []
     return names if of_file is None or of_file in map(safe_name, names) else [of_file]
-
-
-def _objects(
-    entries: Sequence[Json], labels: Mapping[int | str, int], origin: Path, frame: tuple[int, int]
-) -> Iterator[Found | Unusable]:
-    for entry in entries:
-        label = labels.get(_key(entry.get("category_id")))
-        if label is None:
-            raise CtxaugError(
-                f"{origin}: annotation {entry.get('id')!r} has the category id "
-                f"{entry.get('category_id')!r}, which is not in `categories`."
-            )
-        mask = None
-        if segmentation := entry.get("segmentation"):
-            mask = _mask(segmentation, frame, flag(entry.get("estimated_mask")), origin)
-            if mask is None:
-                yield Unusable(f"the mask of annotation {entry.get('id')!r}", "it is malformed")
-        area = number(entry.get("area"))
-        yield Found(
-            label,
-            _box(entry.get("bbox")),
-            mask,
-            flag(entry.get("difficult")),
-            flag(entry.get("iscrowd")),
-            flag(entry.get("truncated")),
-            flag(entry.get("pasted")),
-            area if 0 < area < np.inf else None,
-        )
-
-
-def _box(bbox: Any) -> tuple[float, ...] | None:
-    if not bbox or bbox == [0, 0, 0, 0]:  # what scripts write beside a mask
-        return None
-    try:
-        left, top, width, height = map(float, bbox)
-    except (TypeError, ValueError, OverflowError):
-        return (np.nan,) * 4
-    return left, top, left + width, top + height
-
-
-def _mask(segmentation: Any, frame: tuple[int, int], estimated: bool, origin: Path) -> Mask | None:
-    if isinstance(segmentation, tuple):
-        return polygons(segmentation, frame, estimated)
-    if not isinstance(segmentation, dict):
-        return None
-    if (size := segmentation.get("size")) != list(frame):
-        raise CtxaugError(
-            f"{origin}: an RLE mask has the size {size!r:.40}, but its image's is {list(frame)}."
-        )
-    return run_lengths(segmentation.get("counts"), frame, estimated)

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,9 +11,10 @@ import numpy as np
 
 from ctxaug_jax.bitmaps import Mask
 from ctxaug_jax.datasets.dataset import Skipped
+from ctxaug_jax.datasets.paths import folder_of
 from ctxaug_jax.datasets.stored_masks import Polygons, RunLengths
-from ctxaug_jax.datasets.tree import Tree, folder_of
-from ctxaug_jax.sample import ImageSource
+from ctxaug_jax.datasets.tree import Tree
+from ctxaug_jax.sample import Extras, ImageSource
 
 #: The class of objects whose labels name none.
 DEFAULT_CLASS = "object"
@@ -30,6 +31,8 @@ class Found(NamedTuple):
     truncated: bool = False
     pasted: bool = False
     area: float | None = None
+    keypoints: np.ndarray | None = None
+    extras: Mapping[str, Any] | None = None
 
 
 class Unusable(NamedTuple):
@@ -52,6 +55,8 @@ class Draft:
         splits: The splits that it is in.
         image_id: Its COCO id.
         source: For an augmented image, the stem of its original.
+        donors: For an augmented image, the stems of the images that its pastes were cut from.
+        extras: What else the file says of the image, and of all its images.
     """
 
     name: str
@@ -62,6 +67,8 @@ class Draft:
     splits: Sequence[str] = ()
     image_id: int | str | None = None
     source: str | None = None
+    donors: tuple[str, ...] = ()
+    extras: Extras | None = None
 
 
 @dataclass(kw_only=True)
@@ -75,6 +82,11 @@ class Listing:
     named_splits: list[str] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
 
+    @property
+    def splits(self) -> list[str]:
+        """The splits that have images."""
+        return sorted({name for draft in self.drafts for name in draft.splits})
+
 
 def unlabelled_images(tree: Tree, drafts: Sequence[Draft]) -> list[Skipped]:
     """The images that lie among labelled ones. Nothing says whether they are empty or not done."""
@@ -83,7 +95,7 @@ def unlabelled_images(tree: Tree, drafts: Sequence[Draft]) -> list[Skipped]:
     labelled = {draft.name for draft in drafts}
     folders = {folder_of(name) for name in labelled}
     return [
-        Skipped(str(tree.root / image), "the image", "it has no annotation file")
+        Skipped(str(tree.locate(image)), "the image", "it has no annotation file")
         for image in tree.images
         if image not in labelled and folder_of(image) in folders
     ]

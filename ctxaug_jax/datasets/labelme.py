@@ -20,10 +20,12 @@ from ctxaug_jax.datasets.drafts import (
     polygons,
     unlabelled_images,
 )
-from ctxaug_jax.datasets.images import EncodedImage, ImageFile
-from ctxaug_jax.datasets.shapes import ellipse
-from ctxaug_jax.datasets.tree import Tree, base_name, read_json, split_of_folder
+from ctxaug_jax.datasets.images import EncodedImage
+from ctxaug_jax.datasets.paths import base_name, split_of_folder
+from ctxaug_jax.datasets.shapes import ellipse, union
+from ctxaug_jax.datasets.tree import Tree, read_json
 from ctxaug_jax.errors import CtxaugError
+from ctxaug_jax.sample import Extras
 
 # The kinds of shape that enclose an area, with the fewest points that each needs.
 _AREAS = {
@@ -35,6 +37,8 @@ _AREAS = {
     "rotation": 3,
 }
 _NOT_OBJECTS = ("", "__ignore__", "_background_")
+_IMAGE_KEYS = ("version", "shapes", "imagePath", "imageData", "imageHeight", "imageWidth")
+_SHAPE_KEYS = ("label", "points", "shape_type", "mask")
 
 
 class _Shape(NamedTuple):
@@ -43,6 +47,7 @@ class _Shape(NamedTuple):
     points: np.ndarray
     group: str | None
     png: Any
+    extras: dict[str, Any]
 
     @property
     def usable(self) -> bool:
@@ -68,10 +73,11 @@ def read_labelme(tree: Tree) -> Listing | None:
         draft = Draft(
             name=image or name,
             origin=origin,
-            open=partial(ImageFile, tree.root / image) if image else None,
+            open=tree.opener(image),
             objects=partial(_objects, shapes, labels, origin),
             declared=declared_size(document.get("imageHeight"), document.get("imageWidth")),
             splits=list(filter(None, [split_of_folder(path)])),
+            extras=Extras("labelme", {}, _others(document, _IMAGE_KEYS)),
         )
         if image is None and document.get("imageData"):
             draft.name = f"{path[:-5]}.jpg"
@@ -83,6 +89,10 @@ def read_labelme(tree: Tree) -> Listing | None:
     labels.update((name, label) for label, name in enumerate(sorted(names)))
     skipped = unlabelled_images(tree, drafts)
     return Listing(format="labelme", drafts=drafts, classes=list(labels), skipped=skipped)
+
+
+def _others(entry: Mapping[str, Any], known: Sequence[str]) -> dict[str, Any]:
+    return {k: v for k, v in entry.items() if k not in known and v not in (None, "", {}, [])}
 
 
 def _from_base64(text: Any, origin: Path) -> bytes:
@@ -105,6 +115,7 @@ def _shape(entry: Any) -> _Shape:
         points=points,
         group=None if group is None else str(group),
         png=entry.get("mask"),
+        extras=_others(entry, _SHAPE_KEYS),
     )
 
 
@@ -123,23 +134,23 @@ def _objects(
         box = None
         if corners:
             box = (*np.vstack(corners).min(0).tolist(), *np.vstack(corners).max(0).tolist())
-        yield Found(labels[name], box, _mask(parts, origin, frame))
+        yield Found(labels[name], box, _mask(parts, origin, frame), extras=parts[0].extras)
 
 
 def _mask(parts: Sequence[_Shape], origin: Path, frame: tuple[int, int]) -> Mask | None:
     rings = [_ring(part) for part in parts if part.kind not in ("rectangle", "mask")]
-    drawn = polygons(rings, frame)
-    painted = [part for part in parts if part.kind == "mask"]
-    if not painted:
-        return drawn
-    pixels = drawn.decode().to_array() if drawn else np.zeros(frame, bool)
-    for part in painted:
-        png = np.frombuffer(_from_base64(part.png, origin), np.uint8)
-        window = cv2.imdecode(png, cv2.IMREAD_GRAYSCALE) if png.size else None
-        if window is None:
-            raise CtxaugError(f"{origin}: the mask of {part.name!r} is corrupt.")
-        points = np.argwhere(window) + part.points.min(0)[::-1].astype(int)
-        pixels[tuple(points[((points >= 0) & (points < frame)).all(1)].T)] = True
+    painted = [_painted(part, origin, frame) for part in parts if part.kind == "mask"]
+    return union([*filter(None, [polygons(rings, frame)]), *painted])
+
+
+def _painted(shape: _Shape, origin: Path, frame: tuple[int, int]) -> Bitmap:
+    png = np.frombuffer(_from_base64(shape.png, origin), np.uint8)
+    window = cv2.imdecode(png, cv2.IMREAD_GRAYSCALE) if png.size else None
+    if window is None:
+        raise CtxaugError(f"{origin}: the mask of {shape.name!r} is corrupt.")
+    pixels = np.zeros(frame, bool)
+    points = np.argwhere(window) + shape.points.min(0)[::-1].astype(int)
+    pixels[tuple(points[((points >= 0) & (points < frame)).all(1)].T)] = True
     return Bitmap.from_array(pixels)
 
 

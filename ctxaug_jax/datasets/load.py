@@ -6,12 +6,17 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
-from ctxaug_jax.datasets.assembly import assemble
+from ctxaug_jax.datasets.assembly import MissingImageError, assemble, readable_records
 from ctxaug_jax.datasets.coco import read_coco
 from ctxaug_jax.datasets.dataset import Dataset
+from ctxaug_jax.datasets.depth import range_of, with_pixel_range
 from ctxaug_jax.datasets.drafts import Draft, Listing
-from ctxaug_jax.datasets.images import ImageFile
+from ctxaug_jax.datasets.images import ImageFile, is_deep
 from ctxaug_jax.datasets.labelme import read_labelme
+from ctxaug_jax.datasets.paths import base_name
+from ctxaug_jax.datasets.pixel_range import RANGE_FILE, PixelRange, read_range
+from ctxaug_jax.datasets.refusals import explain_missing, explain_no_annotations
+from ctxaug_jax.datasets.splits import training_name
 from ctxaug_jax.datasets.tfds import read_tfds
 from ctxaug_jax.datasets.tree import Tree
 from ctxaug_jax.datasets.via import read_via
@@ -19,7 +24,13 @@ from ctxaug_jax.datasets.voc import read_voc
 from ctxaug_jax.datasets.yolo import read_yolo
 from ctxaug_jax.errors import CtxaugError
 
-_READERS = (read_coco, read_voc, read_labelme, read_via, read_yolo)
+_READERS = (
+    read_coco,
+    read_voc,
+    read_labelme,
+    read_via,
+    read_yolo,
+)
 
 
 class NoAnnotationsError(CtxaugError):
@@ -43,38 +54,82 @@ def _collector_paused() -> Iterator[None]:
 
 @_collector_paused()
 def load_dataset(
-    path: str | Path, split: str | None = None, *, need_images: bool = True
+    path: str | Path,
+    split: str | None = None,
+    *,
+    images: str | Path | None = None,
+    need_images: bool = True,
+    pixel_range: PixelRange | None = None,
 ) -> Dataset:
     """Open a data set. Pixels and masks are decoded only when they are asked for.
 
     Args:
         path: A folder, an annotation file, or `tfds:NAME`. The format is recognised.
         split: The split to load. With none, every image is loaded once.
+        images: The folder of the images, if they are not with the labels.
         need_images: If false, an image may be missing as long as its labels give its size.
+        pixel_range: How to map images of more than 8 bits to 8. The default is the range that is
+            stored with the data, or else one that is fitted on the training split.
     """
+    listing, folder, tree = read_listing(path, split, images)
+    try:
+        data = assemble(listing, folder, split, need_images)
+    except MissingImageError as error:
+        advice = explain_missing(error.name, listing, tree) if tree else ""
+        raise CtxaugError(f"{error} {advice}".strip()) from None
+    if not need_images:
+        return data
+    return with_pixel_range(data, pixel_range or _stored_range(tree) or _fit_range(data, listing))
+
+
+def read_listing(
+    path: str | Path, split: str | None = None, images: str | Path | None = None
+) -> tuple[Listing, Path, Tree | None]:
+    """What the annotation files say, where they are, and the files around them."""
     if str(path).startswith("tfds:"):
-        examples, folder = read_tfds(str(path).removeprefix("tfds:"), split)
-        return assemble(examples, folder, split, need_images)
+        if images is not None:
+            raise CtxaugError(f"{path} holds its own images. Leave out --images.")
+        return *read_tfds(str(path).removeprefix("tfds:"), split), None
     path = Path(path).expanduser()
-    tree = _tree(path)
+    tree = _tree(path, None if images is None else Path(images).expanduser())
     for read in _READERS:
         if (listing := read(tree)) is not None:
-            return assemble(listing, path, split, need_images)
-    raise NoAnnotationsError(f"Found no COCO, VOC, YOLO or LabelMe annotations in {path}.")
+            return listing, path, tree
+    raise NoAnnotationsError(explain_no_annotations(path, tree))
 
 
-def load_images(path: str | Path) -> Dataset:
+def load_images(path: str | Path, pixel_range: PixelRange | None = None) -> Dataset:
     """Open an image, or all the images under a folder, as a data set with no objects."""
     path = Path(path).expanduser()
     _check_exists(path)
-    root, names = (path, Tree(path).images) if path.is_dir() else (path.parent, [path.name])
+    tree = Tree(path) if path.is_dir() else None
+    root, names = (path, tree.images) if tree else (path.parent, [path.name])
     if not names:
         raise CtxaugError(f"Found no images in {path}.")
     drafts = [
         Draft(name=name, origin=path, open=partial(ImageFile, root / name), objects=lambda _: ())
         for name in names
     ]
-    return assemble(Listing(format="coco", drafts=drafts, classes=()), path, None, True)
+    listing = Listing(format="coco", drafts=drafts, classes=())
+    data = assemble(listing, path, None, True)
+    return with_pixel_range(data, pixel_range or _stored_range(tree) or _fit_range(data, listing))
+
+
+def _stored_range(tree: Tree | None) -> PixelRange | None:
+    if tree is None:
+        return None
+    paths = [path for path in tree.files(".json") if base_name(path) == RANGE_FILE]
+    return read_range(tree.root / min(paths, key=len)) if paths else None
+
+
+def _fit_range(data: Dataset, listing: Listing) -> PixelRange | None:
+    """The training split's range, whichever split was loaded."""
+    files = [record.file for record in data.records]
+    if not any(map(is_deep, files)):
+        return None
+    training = training_name(listing.splits)
+    learned = readable_records(listing, training) if training else []
+    return range_of(record.file for record in learned) or range_of(files)
 
 
 def _check_exists(path: Path) -> None:
@@ -82,10 +137,12 @@ def _check_exists(path: Path) -> None:
         raise CtxaugError(f"{path} does not exist.")
 
 
-def _tree(path: Path) -> Tree:
+def _tree(path: Path, images: Path | None) -> Tree:
     """The listing to search. Annotations in a folder of their own have their images beside it."""
     _check_exists(path)
+    if images is not None and not images.is_dir():
+        raise CtxaugError(f"--images must name a folder, and {images} is not one.")
     folder, scope = (path, "") if path.is_dir() else (path.parent, path.name)
-    if (name := folder.absolute().name).lower() in ("annotations", "labels"):
-        return Tree(folder.absolute().parent, f"{name}/{scope}".rstrip("/"))
-    return Tree(folder, scope)
+    if (name := folder.absolute().name).lower() in ("annotations", "labels", "masks"):
+        return Tree(folder.absolute().parent, f"{name}/{scope}".rstrip("/"), images)
+    return Tree(folder, scope, images)

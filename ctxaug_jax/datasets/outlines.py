@@ -1,7 +1,10 @@
-"""A mask as the one ring that YOLO allows, whose extent is also the object's box.
+"""A mask as rings: one for each part, or the only one that YOLO allows, or four corners.
 
 Parts and holes are joined by bridges that go out and back along one line, and so enclose nothing.
 """
+
+from functools import reduce
+from typing import TypeGuard
 
 import cv2
 import numpy as np
@@ -18,17 +21,38 @@ _SLACK = 0.002
 _BRIDGE_ENDS = 200
 
 
+def as_polygons(mask: Mask) -> Polygons | None:
+    """Polygons that fill exactly the mask's pixels, or `None` if it has none."""
+    if isinstance(mask, Polygons):
+        return mask
+    bitmap = mask.decode()
+    rings = tuple(_trace(bitmap))
+    return Polygons(rings, bitmap.frame, mask.estimated) if rings else None
+
+
+def has_four_corners(mask: Mask | None) -> TypeGuard[Polygons]:
+    return isinstance(mask, Polygons) and [len(ring) for ring in mask.rings] == [4]
+
+
+def four_corners(mask: Mask) -> Ring | None:
+    """The mask's own, or those of the smallest rotated rectangle around it, inside the image."""
+    if has_four_corners(mask):
+        return mask.rings[0]
+    if (traced := as_polygons(mask)) is None:
+        return None
+    rectangle = cv2.minAreaRect(np.concatenate(traced.rings).astype(np.float32))
+    return cv2.boxPoints(rectangle).astype(float).clip(0, [traced.frame[::-1]])
+
+
 def outline(mask: Mask, box: Float[np.ndarray, "4"]) -> Ring | None:
-    """The ring, or `None` if the mask has no pixels."""
+    """One ring whose extent is the box, or `None` if the mask has no pixels."""
     if isinstance(mask, Polygons) and len(mask.rings) == 1:
         rings = list(mask.rings)
     else:
-        rings = _trace(mask.decode())
+        rings = sorted(_trace(mask.decode()), key=len, reverse=True)
     if not rings:
         return None
-    ring = rings[0]
-    for other in rings[1:]:
-        ring = _bridge(ring, other)
+    ring = reduce(_bridge, rings)
     # YOLO takes the box from the ring, so cut the ring to the box and reach to any side it misses.
     ring = ring.clip(box[:2], box[2:])
     for side, edge in enumerate(box.tolist()):
@@ -50,15 +74,19 @@ def is_box_outline(ring: Ring) -> bool:
 
 
 def _trace(bitmap: Bitmap) -> list[Ring]:
-    """The edges of every part and hole, along the pixels' sides, longest first."""
+    """The edge of each part along the pixels' sides, bridged to those of its holes."""
     if not bitmap.pixels.size:
         return []
     # OpenCV follows the centres of pixels. At twice the size, each centre is next to one corner.
     doubled = bitmap.pixels.repeat(2, axis=0).repeat(2, axis=1).view(np.uint8)
-    contours, _ = cv2.findContours(doubled, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
+    contours, hierarchy = cv2.findContours(doubled, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
     rings = [(contour[:, 0] + 1) // 2 + (float(bitmap.left), bitmap.top) for contour in contours]
     rings = [ring[(ring != np.roll(ring, 1, axis=0)).any(1)] for ring in rings]
-    return sorted(rings, key=len, reverse=True)
+    parts = {index: [ring] for index, ring in enumerate(rings) if hierarchy[0, index, 3] < 0}
+    for ring, parent in zip(rings, hierarchy[0, :, 3].tolist(), strict=True):
+        if parent >= 0:
+            parts[parent].append(ring)
+    return [reduce(_bridge, part) for part in parts.values()]
 
 
 def _bridge(ring: Ring, other: Ring) -> Ring:

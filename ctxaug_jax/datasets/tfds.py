@@ -18,8 +18,8 @@ from ctxaug_jax.bitmaps import Bitmap, Mask
 from ctxaug_jax.boxes import extent
 from ctxaug_jax.datasets.drafts import Draft, Found, Listing
 from ctxaug_jax.datasets.images import EncodedImage, StoredImage
+from ctxaug_jax.datasets.paths import base_name
 from ctxaug_jax.datasets.splits import find_split
-from ctxaug_jax.datasets.tree import base_name
 from ctxaug_jax.errors import CtxaugError
 from ctxaug_jax.progress import track
 

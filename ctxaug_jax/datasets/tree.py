@@ -3,67 +3,31 @@
 import json
 import os
 import re
-import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-from ctxaug_jax.datasets.images import IMAGE_SUFFIXES
+from ctxaug_jax.datasets.images import IMAGE_SUFFIXES, ImageFile
+from ctxaug_jax.datasets.mask_files import find_masks
+from ctxaug_jax.datasets.paths import (
+    base_name,
+    fold,
+    folder_of,
+    shared_start,
+    split_of_folder,
+    stem_of,
+    suffix_of,
+)
 from ctxaug_jax.datasets.splits import is_plain, role
 from ctxaug_jax.errors import CtxaugError
 from ctxaug_jax.limits import MAX_DEPTH, check_size, read_limited
 from ctxaug_jax.output import MANIFEST
 
 _NOT_DATA = {"__MACOSX", "__pycache__", "node_modules", "site-packages"}
-_MASK_FOLDERS = {"segmentationobject", "segmentationclass", "segmentationclassaug"}
+_VOC_MASKS = re.compile(r"(?i)(^|/)Segmentation(Object|Class|ClassAug)/")
 _IMAGE_FOLDERS = {"images", "jpegimages"}
-
-
-def fold(name: str) -> str:
-    """A path as Windows or macOS compares it: whatever its case, accents' form or slashes."""
-    return unicodedata.normalize("NFC", name).casefold().replace("\\", "/")
-
-
-def base_name(path: str) -> str:
-    return path.replace("\\", "/").rpartition("/")[2]
-
-
-def folder_of(path: str) -> str:
-    return path.rpartition("/")[0]
-
-
-def suffix_of(path: str) -> str:
-    """The suffix, in lower case."""
-    _, dot, suffix = base_name(path).rpartition(".")
-    return f".{suffix.lower()}" if dot else ""
-
-
-def stem_of(path: str) -> str:
-    """The file's name without an image's or an annotation's suffix. Other dots stay."""
-    name, suffix = base_name(path), suffix_of(path)
-    known = suffix in IMAGE_SUFFIXES or suffix in (".xml", ".json", ".txt")
-    return name[: -len(suffix)] if known else name
-
-
-def split_of_folder(path: str) -> str | None:
-    """The innermost folder of a file's path that is named like a split."""
-    folders = path.split("/")[-2::-1]
-    named = [folder for folder in folders if role(folder)]
-    return next(filter(is_plain, named), named[0] if named else None)
-
-
-def split_of_file(path: str) -> str | None:
-    """The split in an annotation file's name, as in `via_train.json`, or else its folder's."""
-    words = [word for word in re.split(r"[\W_]+", stem_of(path)) if role(word)]
-    return "".join(words) if role(stem_of(path)) else split_of_folder(path)
-
-
-def split_of_image(path: str) -> list[str]:
-    """The split of an image whose annotations name none, if its folder is plainly one."""
-    folder = split_of_folder(path)
-    return [folder] if folder and is_plain(folder) else []
 
 
 def read_text(path: Path, kind: str = "text") -> str:
@@ -95,17 +59,55 @@ class Tree:
         root: The folder.
         scope: The file or folder under `root` that annotations are taken from; "" for all of it.
             Images and lists of classes are found anywhere under `root`.
+        image_folder: Where the images are instead, if they are apart. They are listed as if that
+            folder were `images` in `root`.
     """
 
-    def __init__(self, root: Path, scope: str = "") -> None:
-        self.root, self.scope = root, scope
+    def __init__(
+        self,
+        root: Path,
+        scope: str = "",
+        image_folder: Path | None = None,
+        places: Iterable[Path] | None = None,
+    ) -> None:
+        """List `root` or, if they are given, the files and folders `places`, inside it or not."""
+        self.root, self.scope, self.image_folder = root, scope, image_folder
         self.is_one_file = (root / scope).is_file()
-        self._by_suffix = defaultdict(list)
-        for path in sorted(self._walk(str(root), "", ())):
-            self._by_suffix[suffix_of(path)].append(path)
+        self._prefix = os.path.abspath(root).rstrip(os.sep) + os.sep  # noqa: PTH100
+        paths: set[str] = set()
+        for place in [root] if places is None else places:
+            name = self.name_of(place)
+            if place.is_dir():
+                paths.update(self._walk(str(place), f"{name}/".removeprefix("./"), ()))
+            elif place.is_file():
+                paths.add(name)
+        self.by_suffix = defaultdict(list)
+        for path in sorted(paths):
+            self.by_suffix[suffix_of(path)].append(path)
+        self._apart: dict[str, Path] = {}
+        if image_folder is not None:
+            own = image_folder.resolve().name
+            home = f"images/{own}" if is_plain(own) else "images"
+            names = Tree(image_folder).files(*IMAGE_SUFFIXES)
+            self._apart = {f"{home}/{name}": image_folder / name for name in names}
+
+    def name_of(self, path: Path) -> str:
+        """What a file or a folder is listed as. One outside `root` starts with `..`."""
+        plain = os.path.abspath(path)  # noqa: PTH100 (links inside the data set keep their names)
+        if (plain + os.sep).startswith(self._prefix):
+            return plain[len(self._prefix) :].replace(os.sep, "/") or "."
+        root, real = self.root.resolve(), path.resolve()
+        return Path(os.path.relpath(real, root) if real.drive == root.drive else real).as_posix()
+
+    def locate(self, image: str) -> Path:
+        return self._apart.get(image) or self.root / image
+
+    def opener(self, image: str | None) -> Callable[[], ImageFile] | None:
+        """What opens an image that was found."""
+        return partial(ImageFile, self.locate(image)) if image else None
 
     def files(self, *suffixes: str) -> list[str]:
-        return sorted(path for suffix in suffixes for path in self._by_suffix.get(suffix, ()))
+        return sorted(path for suffix in suffixes for path in self.by_suffix.get(suffix, ()))
 
     def annotations(self, *suffixes: str) -> list[str]:
         """The files in scope."""
@@ -119,12 +121,25 @@ class Tree:
             return re.search(pattern, file.read(1 << 16).replace(b"\0", b"")) is not None
 
     @cached_property
+    def masks(self) -> list[str]:
+        """The image files that label others."""
+        photos, others = self._image_files
+        found = find_masks(photos, self.locate, others)
+        return sorted(found.union(filter(_VOC_MASKS.search, photos + others)))
+
+    @cached_property
     def images(self) -> list[str]:
-        return [
-            path
-            for path in self.files(*IMAGE_SUFFIXES)
-            if _MASK_FOLDERS.isdisjoint(path.lower().split("/"))
-        ]
+        masks = set(self.masks)
+        return [path for path in self._image_files[0] if path not in masks]
+
+    @cached_property
+    def _image_files(self) -> tuple[list[str], list[str]]:
+        """Those where the images are, and those that are only with the labels."""
+        own = self.files(*IMAGE_SUFFIXES)
+        if self.image_folder is None:
+            return own, []
+        inside = f"{self.name_of(self.image_folder)}/".removeprefix("./")
+        return list(self._apart), [one for one in own if not one.startswith((inside, "images/"))]
 
     def images_named(self, name: str) -> list[str]:
         """The images that have the stem of a name."""
@@ -220,11 +235,6 @@ class Tree:
                 yield from self._walk(entry.path, f"{prefix}{entry.name}/", (*above, real))
             elif entry.is_file() or entry.is_symlink():
                 yield prefix + entry.name
-
-
-def shared_start(a: Sequence[str], b: Sequence[str]) -> int:
-    pairs = zip(a, b, strict=False)
-    return next((n for n, (x, y) in enumerate(pairs) if x != y), min(len(a), len(b)))
 
 
 def _shared_end(name: str, path: str) -> int:

@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ctxaug_jax.datasets.drafts import DEFAULT_CLASS, Draft, Found, Listing, Unusable, polygons
-from ctxaug_jax.datasets.images import ImageFile
+from ctxaug_jax.datasets.paths import split_of_file, split_of_image
 from ctxaug_jax.datasets.shapes import ellipse, is_closed
 from ctxaug_jax.datasets.splits import listed
-from ctxaug_jax.datasets.tree import Tree, read_json, split_of_file, split_of_image
+from ctxaug_jax.datasets.tree import Tree, read_json
 from ctxaug_jax.errors import CtxaugError
+from ctxaug_jax.sample import Extras
 
 logger = logging.getLogger(__name__)
 
@@ -33,6 +34,12 @@ class _Region(NamedTuple):
     attributes: dict[str, str]
 
 
+class _Image(NamedTuple):
+    name: str
+    regions: list[_Region]
+    attributes: dict[str, str]
+
+
 def read_via(tree: Tree) -> Listing | None:
     """Read every VIA file in scope."""
     files = {
@@ -42,29 +49,30 @@ def read_via(tree: Tree) -> Listing | None:
     }
     if not files:
         return None
-    regions = [one for images in files.values() for _, own in images for one in own]
+    regions = [one for images in files.values() for image in images for one in image.regions]
     attribute = _class_attribute(regions, tree.root / next(iter(files)))
     names = {one.attributes.get(attribute, "") for one in regions} if attribute else {DEFAULT_CLASS}
     labels = {name: label for label, name in enumerate(sorted(names - {""}))}
     drafts = []
     for path, images in files.items():
         split = split_of_file(path)
-        found = tree.find_images([name for name, _ in images], path, split)
+        found = tree.find_images([image.name for image in images], path, split)
         drafts += [
             Draft(
                 name=image or name,
                 origin=tree.root / path,
-                open=partial(ImageFile, tree.root / image) if image else None,
+                open=tree.opener(image),
                 objects=partial(_objects, own, attribute, labels),
                 splits=[split] if split else split_of_image(image or ""),
+                extras=Extras("via", {}, {"attributes": attributes} if attributes else {}),
             )
-            for (name, own), image in zip(images, found, strict=True)
+            for (name, own, attributes), image in zip(images, found, strict=True)
         ]
     return Listing(format="via", drafts=drafts, classes=list(labels))
 
 
-def _parse(path: Path) -> list[tuple[str, list[_Region]]]:
-    """Each image's name and regions; nothing if the file is not VIA's."""
+def _parse(path: Path) -> list[_Image]:
+    """The file's images; none if the file is not VIA's."""
     document = read_json(path)
     try:
         if "view" in document and "file" in document:
@@ -72,7 +80,11 @@ def _parse(path: Path) -> list[tuple[str, list[_Region]]]:
         if "_via_img_metadata" in document:
             document = document["_via_img_metadata"]
         return [
-            (str(entry["filename"]), [_region(one) for one in _values(entry["regions"]) if one])
+            _Image(
+                str(entry["filename"]),
+                [_region(one) for one in _values(entry["regions"]) if one],
+                _texts(entry.get("file_attributes") or {}),
+            )
             for entry in _values(document)
             if isinstance(entry, dict) and {"filename", "regions"} <= entry.keys()
         ]
@@ -92,7 +104,7 @@ def _region(entry: Mapping[str, Any]) -> _Region:
     return _Region(kind, numbers, _texts(entry.get("region_attributes") or {}))
 
 
-def _version_3(project: Mapping[str, Any]) -> list[tuple[str, list[_Region]]]:
+def _version_3(project: Mapping[str, Any]) -> list[_Image]:
     regions: dict[str, list[_Region]] = {key: [] for key in project["file"]}
     for entry in (one for one in project["metadata"].values() if one["xy"]):
         values = {}
@@ -102,7 +114,7 @@ def _version_3(project: Mapping[str, Any]) -> list[tuple[str, list[_Region]]]:
         kind, *numbers = entry["xy"]
         region = _Region(_VIA3_SHAPES.get(kind, "other"), numbers, _texts(values))
         regions[str(project["view"][str(entry["vid"])]["fid_list"][0])].append(region)
-    return [(str(project["file"][key]["fname"]), own) for key, own in regions.items()]
+    return [_Image(str(project["file"][key]["fname"]), own, {}) for key, own in regions.items()]
 
 
 def _texts(attributes: Mapping[str, Any]) -> dict[str, str]:
@@ -145,10 +157,13 @@ def _objects(
             found = _found(label or 0, kind, values, frame)
         except (TypeError, ValueError, OverflowError):
             found = None
+        others = {key: text for key, text in attributes.items() if key != attribute}
         if label is None:
             yield Unusable(f"region {place}", f"its {attribute!r} is not filled in")
+        elif found is None:
+            yield Unusable(f"the {kind!r} region {place}", "it outlines no object")
         else:
-            yield found or Unusable(f"the {kind!r} region {place}", "it outlines no object")
+            yield found._replace(extras={"attributes": others} if others else None)
 
 
 def _found(label: int, kind: str, values: np.ndarray, frame: tuple[int, int]) -> Found | None:
@@ -156,7 +171,7 @@ def _found(label: int, kind: str, values: np.ndarray, frame: tuple[int, int]) ->
         corners = np.sort(values.reshape(2, 2).cumsum(0), axis=0)
         return Found(label, corners.ravel().tolist())
     if kind in _NUMBERS:
-        ring = ellipse(*values, values[2]) if kind == "circle" else ellipse(*values)
+        ring = ellipse(*(np.append(values, values[2]) if kind == "circle" else values))
     else:
         ring = values.reshape(-1, 2)
         if kind != "polygon" and not (kind == "polyline" and is_closed(ring)):

@@ -2,80 +2,62 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from functools import partial
-from pathlib import Path
-from typing import NamedTuple
-from xml.etree.ElementTree import Element, ParseError
+from typing import Any
+from xml.etree.ElementTree import Element
 
-import numpy as np
-from defusedxml.ElementTree import fromstring
-
-from ctxaug_jax.bitmaps import Mask
-from ctxaug_jax.datasets.drafts import (
-    Draft,
-    Found,
-    Listing,
-    Unusable,
-    declared_size,
-    flag,
-    number,
-    run_lengths,
-    unlabelled_images,
-)
-from ctxaug_jax.datasets.images import ImageFile
-from ctxaug_jax.datasets.instance_maps import InstanceMask, read_instance_map
-from ctxaug_jax.datasets.tree import (
-    Tree,
-    base_name,
-    fold,
-    read_json,
-    read_text,
-    split_of_folder,
-    split_of_image,
-    stem_of,
-)
+from ctxaug_jax.datasets.drafts import Draft, Listing, declared_size, unlabelled_images
+from ctxaug_jax.datasets.paths import base_name, fold, split_of_folder, split_of_image, stem_of
+from ctxaug_jax.datasets.tree import Tree, read_json, read_text
+from ctxaug_jax.datasets.voc_objects import KNOWN_TAGS, other_tags, parse_object, read_objects
+from ctxaug_jax.datasets.xml_files import read_xml, text_at
 from ctxaug_jax.errors import CtxaugError
-from ctxaug_jax.limits import read_limited
+from ctxaug_jax.sample import Extras
 
 #: VOC has no list of classes, so output gets one, as COCO's `categories`.
 CATEGORIES = "categories.json"
-CORNERS = ("xmin", "ymin", "xmax", "ymax")
-#: A PNG's pixel has one owner, so output also gives an overlapped mask in this tag, as COCO's RLE.
-WHOLE_MASK = "whole_mask"
+#: An image's extras have the paths of its class PNGs under the names of their folders.
+INSTANCE_MAPS, CLASS_MAPS = "SegmentationObject", ("SegmentationClass", "SegmentationClassAug")
+#: CVAT's list of the colours in the class maps.
+LABEL_MAP = "labelmap.txt"
 
-
-class _Object(NamedTuple):
-    name: str
-    corners: list[float]
-    flags: list[bool]
-    estimated: bool
-    whole_mask: Element | None
+_IMAGE_TAGS = {"annotation", "filename", "size", "width", "height", "segmented", "object"}
 
 
 def read_voc(tree: Tree) -> Listing | None:
     """Read every VOC annotation in scope."""
-    instance_maps = {fold(path): path for path in tree.files(".png")}
+    pngs = {fold(path): path for path in tree.files(".png")}
+    colours = [tree.root / one for one in tree.files(".txt") if base_name(one) == LABEL_MAP]
+    shared = {LABEL_MAP: colours[0].absolute()} if colours else {}
     labels: dict[str, int] = {}  # filled once every name is known
     names: set[str] = set()
     drafts = {}
     for path in tree.annotations(".xml"):
         if (document := _parse(tree, path)) is None:
             continue
-        objects = [_object(element) for element in document.findall("object")]
+        objects = [parse_object(element) for element in document.findall("object")]
         names.update(entry.name for entry in objects if entry.name)
         home, key = _place(path)
-        png = instance_maps.get(fold(f"{home}SegmentationObject/{key}.png"))
-        image, name = tree.find_partner(path, _text(document, "filename"))
+        maps: dict[str, Any] = {
+            folder: (tree.root / png).absolute()
+            for folder in (INSTANCE_MAPS, *CLASS_MAPS)
+            if (png := pngs.get(fold(f"{home}{folder}/{key}.png")))
+        }
+        image, name = tree.find_partner(path, text_at(document, "filename"))
+        source, donors = _provenance(document)
+        size = text_at(document, "size/height"), text_at(document, "size/width")
+        png = maps.pop(INSTANCE_MAPS, None)
+        others = other_tags(document, _IMAGE_TAGS) | maps
         drafts[path] = Draft(
             name=image or name,
             origin=tree.root / path,
-            open=partial(ImageFile, tree.root / image) if image else None,
-            objects=partial(
-                _objects, objects, labels, (tree.root / png).absolute() if png else None
-            ),
-            declared=declared_size(_text(document, "size/height"), _text(document, "size/width")),
-            source=_text(document, "source/original") or None,
+            open=tree.opener(image),
+            objects=partial(read_objects, objects, labels, png, others),
+            declared=declared_size(*size),
+            source=source,
+            donors=donors,
+            extras=Extras("voc", shared, others),
         )
     if not drafts:
         return None
@@ -88,71 +70,31 @@ def read_voc(tree: Tree) -> Listing | None:
 
 
 def _parse(tree: Tree, path: str) -> Element | None:
-    if not (tree.images_named(path) or tree.mentions(path, rb"(?i)<(\w+:)?annotation")):
+    if not (tree.images_named(path) or tree.mentions(path, rb"(?i)<(\w+:)?annotation(?!s)")):
         return None
-    try:
-        document = fromstring(read_limited(tree.root / path, "XML").lstrip(b" \t\r\n"))
-    except (ParseError, ValueError, LookupError) as error:
-        raise CtxaugError(f"{tree.root / path} is not valid XML: {error}.") from error
+    document = read_xml(tree.root / path)
     for element in document.iter():
-        element.tag = element.tag.rpartition("}")[2].lower()
+        if (name := element.tag.lower()) in _IMAGE_TAGS or name in KNOWN_TAGS:
+            element.tag = name
     return document if document.tag == "annotation" else None
 
 
-def _text(element: Element, path: str) -> str:
-    return (element.findtext(path) or "").strip()
-
-
-def _object(element: Element) -> _Object:
-    box = element.find("bndbox")
-    crowd = flag(element.findtext("iscrowd"))
-    # Our output marks a crowd as difficult too, for other readers, and says so.
-    difficult = flag(element.findtext("difficult")) and not element.findall("difficult[@crowd]")
-    return _Object(
-        _text(element, "name"),
-        [] if box is None else [number(box.findtext(corner)) for corner in CORNERS],
-        [difficult, crowd, flag(element.findtext("truncated")), flag(element.findtext("pasted"))],
-        flag(element.findtext("estimated_mask")),
-        element.find(WHOLE_MASK),
-    )
+def _provenance(document: Element) -> tuple[str | None, tuple[str, ...]]:
+    """Take an augmented image's original and donors out of `<source>`."""
+    if not (original := text_at(document, "source/original")):
+        return None, ()
+    donors = tuple((one.text or "").strip() for one in document.findall("source/donor"))
+    for source in document.findall("source"):
+        source[:] = [child for child in source if child.tag not in ("original", "donor")]
+        if not len(source):
+            document.remove(source)
+    return original, donors
 
 
 def _place(path: str) -> tuple[str, str]:
     """The folder that holds `Annotations`, ending in a slash, and the name that lists use."""
     match = re.fullmatch(r"(.*/|)annotations/(.*)\.xml", path, re.IGNORECASE | re.DOTALL)
     return (match[1], match[2]) if match else (path.removesuffix(base_name(path)), stem_of(path))
-
-
-def _objects(
-    objects: Sequence[_Object], labels: Mapping[str, int], png: Path | None, frame: tuple[int, int]
-) -> Iterator[Found | Unusable]:
-    if png is not None:
-        ids = read_instance_map(png)
-        if ids.shape != frame:
-            raise CtxaugError(f"The mask {png} has the size {ids.shape}, but its image {frame}.")
-        if ids.max() > len(objects):
-            raise CtxaugError(
-                f"The mask {png} has the instance id {ids.max()}, but its XML file has only "
-                f"{len(objects)} objects, so they can't be matched."
-            )
-    for place, (name, corners, flags, estimated, whole) in enumerate(objects, 1):
-        if not name or not corners:
-            yield Unusable(f"object {place}", "it has no name" if corners else "it has no box")
-            continue
-        box = (corners[0] - 1, corners[1] - 1, *corners[2:])
-        mask: Mask | None = None
-        # A script that resizes the data passes over our tag, which is then out of date.
-        if whole is not None and whole.get("size") == str(list(frame)):
-            mask = run_lengths((whole.text or "").strip(), frame, estimated)
-        if mask is None and png is not None and (pixels := ids == place).any():
-            left, top, right, bottom = np.nan_to_num(box).clip(0, max(frame)).astype(int)
-            # Boxes and masks are drawn apart and differ a little. Another object's mask is far off.
-            inside = np.count_nonzero(pixels[top : bottom + 1, left : right + 1])
-            if 4 * inside >= np.count_nonzero(pixels):
-                mask = InstanceMask(png, place, frame, estimated)
-            else:
-                yield Unusable(f"the mask of {name!r}", "it lies outside the object's box")
-        yield Found(labels[name], box, mask, *flags)
 
 
 def _set_classes(tree: Tree, names: set[str], listing: Listing) -> None:

@@ -3,16 +3,27 @@
 import json
 import re
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+import numpy as np
+
 from ctxaug_jax.bitmaps import Bitmap
+from ctxaug_jax.datasets.class_maps import ClassMaps
 from ctxaug_jax.datasets.coco_writer import categories
-from ctxaug_jax.datasets.instance_maps import encode_instance_map
-from ctxaug_jax.datasets.stored_masks import RunLengths
-from ctxaug_jax.datasets.voc import CATEGORIES, CORNERS, WHOLE_MASK
+from ctxaug_jax.datasets.dataset import Dataset
+from ctxaug_jax.datasets.drafts import number
+from ctxaug_jax.datasets.instance_maps import encode_instance_map, read_void
+from ctxaug_jax.datasets.orientation import turn_box, turn_pixels, turn_size
+from ctxaug_jax.datasets.outlines import as_polygons
+from ctxaug_jax.datasets.stored_masks import Polygons, RunLengths
+from ctxaug_jax.datasets.voc import CATEGORIES, CLASS_MAPS, INSTANCE_MAPS
+from ctxaug_jax.datasets.voc_objects import CORNERS, VOID_PIXELS, WHOLE_MASK, XML_ATTRIBUTES
 from ctxaug_jax.datasets.writer import Entry, Names, Writer, safe_name
 from ctxaug_jax.errors import CtxaugError
+from ctxaug_jax.sample import Extras, Record
 
 _NOT_XML = re.compile(r"[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]")
 
@@ -20,45 +31,82 @@ _NOT_XML = re.compile(r"[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]")
 class VocWriter(Writer):
     """An image is written once, however many lists name it."""
 
+    title = "VOC"
+
+    def __init__(self, folder: Path, like: Dataset) -> None:
+        super().__init__(folder, like)
+        self._class_maps = [ClassMaps(name, like) for name in CLASS_MAPS]
+        self._polygons = like.format == "voc" and any(
+            isinstance(mask, Polygons) for record in like.records for mask in record.masks
+        )
+        self._shared: dict[str, Path] = {}
+
     def write_entry(self, entry: Entry) -> None:
-        record = entry.record
+        record, extras = entry.record, self.extras(entry.record, "voc")
+        self._shared.update(extras.dataset)
+        if any(points is not None for points in record.keypoints):
+            self.lost.add("keypoints")
         self.put_image("JPEGImages", entry)
-        overlapped: dict[int, Bitmap] = {}
-        if segmented := any(mask is not None for mask in record.masks):
-            png, overlapped = encode_instance_map(record.masks, record.size)
-            self.put(f"SegmentationObject/{entry.stem}.png", png)
+        segmented = any(mask is not None for mask in record.masks)
+        overlapped = self._put_maps(entry, extras, segmented)
         root = _add(Element("annotation"), filename=entry.name)
+        _add_extras(root, extras.image, record, extras.orientation)
         if record.source is not None:
-            _add(SubElement(root, "source"), original=safe_name(record.source))
+            _add_provenance(root, record.source, entry)
         _add(SubElement(root, "size"), width=record.size[1], height=record.size[0], depth=3)
         _add(root, segmented=int(segmented))
-        for index, mask in enumerate(record.masks):
-            marks = {
-                "iscrowd": record.crowd[index],
-                "pasted": record.pasted[index],
-                "estimated_mask": mask is not None and mask.estimated,
-            }
-            element = _add(
-                SubElement(root, "object"),
-                name=self.like.classes[record.labels[index]],
-                pose="Unspecified",
-                truncated=int(record.truncated[index]),
-            )
-            difficult = SubElement(element, "difficult")
-            difficult.text = str(int(record.difficult[index] or record.crowd[index]))
-            if record.crowd[index] and not record.difficult[index]:
-                difficult.set("crowd", "1")  # so that VOC's tools don't take it for one object
-            _add(element, **{tag: 1 for tag, is_set in marks.items() if is_set})
-            corners = _corners(*record.boxes[index].tolist())
-            _add(SubElement(element, "bndbox"), **dict(zip(CORNERS, corners, strict=True)))
-            if whole := overlapped.get(index + 1):
-                tag = SubElement(element, WHOLE_MASK, size=str(list(record.size)))
-                tag.text = str(RunLengths.encode(whole).counts)
+        for index, others in enumerate(extras.objects):
+            element = _add(SubElement(root, "object"), name=self.like.classes[record.labels[index]])
+            if "pose" not in (others or {}):
+                _add(element, pose="Unspecified")
+            self._describe(element, record, index, overlapped.get(index + 1))
+            _add_extras(element, others or {}, record, extras.orientation)
         indent(root, "\t")
         self.put(f"Annotations/{entry.stem}.xml", tostring(root, "unicode") + "\n")
 
+    def _put_maps(self, entry: Entry, extras: Extras, segmented: bool) -> dict[int, Bitmap]:
+        """Write the PNGs. Return the masks that the one of instances can't hold whole."""
+        record, turn = entry.record, extras.orientation
+        for maps in self._class_maps:
+            if path := extras.image.get(maps.folder):
+                self.put(f"{maps.folder}/{entry.stem}.png", maps.encode(record, path, turn))
+        if not segmented:
+            return {}
+        path = extras.image.get(VOID_PIXELS)
+        void = turn_pixels(read_void(path), turn) if path else None
+        fits = void is not None and void.shape == record.size
+        png, overlapped = encode_instance_map(record.masks, record.size, void if fits else None)
+        self.put(f"{INSTANCE_MAPS}/{entry.stem}.png", png)
+        return overlapped
+
+    def _describe(self, element: Element, record: Record, index: int, whole: Bitmap | None) -> None:
+        mask = record.masks[index]
+        marks = {
+            "iscrowd": record.crowd[index],
+            "pasted": record.pasted[index],
+            "estimated_mask": mask is not None and mask.estimated,
+        }
+        _add(element, truncated=int(record.truncated[index]))
+        difficult = SubElement(element, "difficult")
+        difficult.text = str(int(record.difficult[index] or record.crowd[index]))
+        if record.crowd[index] and not record.difficult[index]:
+            difficult.set("crowd", "1")  # so that VOC's tools don't take it for one object
+        _add(element, **{tag: 1 for tag, is_set in marks.items() if is_set})
+        corners = _corners(*record.boxes[index].tolist())
+        _add(SubElement(element, "bndbox"), **dict(zip(CORNERS, corners, strict=True)))
+        if self._polygons and mask and (drawn := as_polygons(mask)):
+            for ring in drawn.rings:
+                polygon = SubElement(element, "polygon")
+                for n, (x, y) in enumerate((ring + 1).tolist(), 1):
+                    _add(polygon, **{f"x{n}": f"{x:.9g}", f"y{n}": f"{y:.9g}"})
+        elif whole:
+            tag = SubElement(element, WHOLE_MASK, size=str(list(record.size)))
+            tag.text = str(RunLengths.encode(whole).counts)
+
     def finish(self, results: Iterator[None]) -> None:
         deque(results, maxlen=0)
+        for name, path in self._shared.items():
+            self.put(name, path.read_bytes())
         self.put(CATEGORIES, json.dumps(categories(self.like), indent=1) + "\n")
         names: dict[str, Names] = {}
         for split, places in self.members.items():
@@ -74,6 +122,30 @@ def _add(parent: Element, **children: object) -> Element:
             raise CtxaugError(f"XML can't hold the control character in {value!r}.")
         SubElement(parent, tag).text = str(value)
     return parent
+
+
+def _add_provenance(root: Element, original: str, entry: Entry) -> None:
+    source = root.find("source")
+    source = _add(
+        SubElement(root, "source") if source is None else source, original=safe_name(original)
+    )
+    for donor in entry.record.donors:
+        _add(source, donor=safe_name(donor))
+    for path in root.findall("path"):  # LabelImg's, which some scripts open the image by
+        path.text = re.sub(r"[^\\/]*$", lambda _: entry.name, path.text or "", count=1)
+
+
+def _add_extras(parent: Element, tags: Mapping[str, Any], record: Record, turn: int) -> None:
+    """Add the tags that were kept. The boxes of parts are turned upright with the image."""
+    parent.attrib |= tags.get(XML_ATTRIBUTES, {})
+    kept = [tag.to_element() for some in tags.values() if isinstance(some, list) for tag in some]
+    parent.extend(kept)
+    for box in (box for element in kept for box in element.iter("bndbox") if turn != 1):
+        corners = np.array([number(box.findtext(corner)) for corner in CORNERS]) - (1, 1, 0, 0)
+        if np.isfinite(corners).all():
+            upright = _corners(*turn_box(corners.tolist(), turn_size(record.size, turn), turn))
+            box.clear()
+            _add(box, **dict(zip(CORNERS, upright, strict=True)))
 
 
 def _corners(left: float, top: float, right: float, bottom: float) -> list[int | float]:

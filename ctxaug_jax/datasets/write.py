@@ -1,9 +1,11 @@
 """Writing a data set into a folder, in any of the formats that can be written."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal, get_args
 
+from ctxaug_jax.datasets.coco_objects import id_key
 from ctxaug_jax.datasets.coco_writer import CocoWriter
 from ctxaug_jax.datasets.dataset import Dataset
 from ctxaug_jax.datasets.voc_writer import VocWriter
@@ -59,7 +61,20 @@ def write_dataset(
         groups = {folder / names.take(str(name)): {name: parts[name]} for name in parts}
     for target, group in groups.items():
         records = ((one, [name] if name else []) for name in group for one in group[name])
-        _writer(format, target, like, masked).write(records)
+        own = like if len(groups) == 1 else _with_own_ids(like, *group)
+        _writer(format, target, own, masked).write(records)
+
+
+def _with_own_ids(data: Dataset, split: str | None) -> Dataset:
+    """The data for one split's COCO file, which can keep image ids that restart in each split."""
+    given = {
+        record.id: id_key(record.extras.image["id"])
+        for record in data.records
+        if record.extras and record.extras.format == "coco" and "id" in record.extras.image
+    }
+    own = {key: given[key] for key in data.splits.get(split or "", ()) if key in given}
+    restart = len(set(given.values())) < len(given)
+    return replace(data, image_ids=own) if restart and len({*own.values()}) == len(own) else data
 
 
 def output_format(data: Dataset, format: str | None = None) -> str:

@@ -1,22 +1,22 @@
-"""The files around YOLO's labels: class names, and which images are in which split."""
+"""The files around YOLO's labels: `data.yaml`, and lists of classes."""
 
-import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from ctxaug_jax.datasets.dataset import Skipped
-from ctxaug_jax.datasets.images import IMAGE_SUFFIXES
+from ctxaug_jax.datasets.paths import base_name
 from ctxaug_jax.datasets.splits import listed, role
-from ctxaug_jax.datasets.tree import Tree, base_name, fold, folder_of, read_text, stem_of, suffix_of
+from ctxaug_jax.datasets.tree import Tree, read_text
 from ctxaug_jax.errors import CtxaugError
 from ctxaug_jax.limits import parse_yaml
 
-_NAME_FILES = ("classes.txt", "_classes.txt", "labels.txt", "names.txt", "predefined_classes.txt")
+_NAME_FILES = re.compile(r"(?i)((predefined)?_?classes|labels|(class_)?names)\.txt")
+# These say where the data is or what its classes are, so output has its own.
+_REWRITTEN = ("path", "names", "nc", "splits", "category_ids", "download", "channels")
 _NOTHING = ("", "~", "null", "none")
 
 
@@ -26,19 +26,27 @@ class Config:
 
     Attributes:
         path: The file.
-        root: The folder that it says the data is in.
+        root: Its `path`: the folder that it says the data is in, as written.
         names: The classes by index; empty if it names none.
         sources: Each split's folders and list files, as written.
         category_ids: The classes' COCO ids, in output that came from COCO.
-        keypoints: Whether each row is a box followed by keypoints.
+        kpt_shape: The number of keypoints that follow each box, and of the values of each.
+        others: Its other keys, which output keeps.
     """
 
     path: Path
-    root: Path
+    root: str
     names: dict[int, str]
     sources: dict[str, list[str]]
     category_ids: list[int]
-    keypoints: bool
+    kpt_shape: tuple[int, int] | None
+    others: Mapping[str, Any]
+
+
+def may_be_yolo(tree: Tree) -> bool:
+    """Whether DATA is a folder or one of YOLO's files, and not some other file beside them."""
+    own = tree.files(".yaml", ".yml", ".txt", ".data", ".names")
+    return not tree.is_one_file or tree.scope in own
 
 
 def read_config(tree: Tree) -> Config | None:
@@ -56,9 +64,10 @@ def read_config(tree: Tree) -> Config | None:
         raise CtxaugError(f"{tree.root} has several YOLO files: {listed(best)}. Name one of them.")
     path = tree.root / best[0]
     # Every value stays text, so that classes called `no` or `010` keep their names.
-    values = parse_yaml(read_text(path, "YAML"), yaml.BaseLoader, path)
+    text = read_text(path, "YAML")
+    values = parse_yaml(text, yaml.BaseLoader, path)
     try:
-        return _config(path, {key.lower(): value for key, value in values.items()})
+        return _config(path, {key.lower(): value for key, value in values.items()}, text)
     except (AttributeError, TypeError, ValueError) as error:
         raise CtxaugError(
             f"{path} is not a valid YOLO file: `names` must list the classes, or map indices to "
@@ -66,7 +75,7 @@ def read_config(tree: Tree) -> Config | None:
         ) from error
 
 
-def _config(path: Path, values: dict[str, Any]) -> Config:
+def _config(path: Path, values: dict[str, Any], text: str) -> Config:
     given = values.get("names") or []
     if isinstance(given, str):
         if not (path.parent / given).is_file():
@@ -83,12 +92,25 @@ def _config(path: Path, values: dict[str, Any]) -> Config:
     ids = [int(key) for key in values.get("category_ids") or ()]
     return Config(
         path=path,
-        root=path.parent / Path(values.get("path") or ".").expanduser(),
+        root=next(iter(_paths(values.get("path", ""))), "."),
         names=names,
         sources={split: paths for split, value in sources.items() if (paths := _paths(value))},
         category_ids=ids if len(set(ids)) == len(ids) == len(names) else [],
-        keypoints="kpt_shape" in values,
+        kpt_shape=parse_kpt_shape(values["kpt_shape"], path) if "kpt_shape" in values else None,
+        others=_others(text, values.keys() - {*usual, *_REWRITTEN}, path),
     )
+
+
+def parse_kpt_shape(value: Any, path: Path) -> tuple[int, int]:
+    if not (match := re.fullmatch(r"\W*([1-9]\d{0,3})\W+([23])\W*", str(value))):
+        raise CtxaugError(f"{path}: `kpt_shape` must be a number of keypoints, and then 2 or 3.")
+    return int(match[1]), int(match[2])
+
+
+def _others(text: str, keys: set[str], path: Path) -> dict[str, Any]:
+    """Some keys' values with their usual types, so that they are written as they came."""
+    typed = parse_yaml(text, yaml.SafeLoader, path) if keys else {}
+    return {key: value for key, value in typed.items() if str(key).lower() in keys}
 
 
 def _paths(value: Any) -> list[str]:
@@ -97,79 +119,9 @@ def _paths(value: Any) -> list[str]:
 
 
 def name_files(tree: Tree) -> list[str]:
-    texts = [path for path in tree.files(".txt") if base_name(path).lower() in _NAME_FILES]
+    texts = [path for path in tree.files(".txt") if _NAME_FILES.fullmatch(base_name(path))]
     return [path for path in texts if not tree.images_named(path)] + tree.files(".names", ".labels")
 
 
 def read_names(path: Path) -> list[str]:
     return [line.strip() for line in read_text(path).split("\n") if line.strip()]
-
-
-def data_tree(tree: Tree, config: Config) -> Tree:
-    """The listing that has the config's images, which is another if they are not beside it."""
-    sources = [source for paths in config.sources.values() for source in paths]
-    if any(_locate(tree, source) is not None for source in sources):
-        return tree
-    found = [path.resolve() for source in sources if (path := config.root / source).exists()]
-    homes = [re.sub(r"[\\/]images([\\/].*)?$|[\\/][^\\/]*\.txt$", "", str(path)) for path in found]
-    return Tree(Path(os.path.commonpath(homes))) if homes else tree
-
-
-def read_splits(tree: Tree, config: Config | None, skipped: list[Skipped]) -> dict[str, set[str]]:
-    """The images of each split that the config names or, without one, that has a list file."""
-    if config is None or not config.sources:
-        lists = [path for path in tree.files(".txt") if _is_list(tree, path)]
-        splits: dict[str, set[str]] = {stem_of(path): set() for path in lists}
-        for path in lists:
-            splits[stem_of(path)].update(_listed_images(tree, path, skipped))
-        return splits
-    splits = {split: set() for split in config.sources}
-    for split, sources in config.sources.items():
-        for source in sources:
-            if (found := _locate(tree, source)) is None:
-                if role(split) != "test":  # Roboflow names one whether or not there is one
-                    skipped.append(Skipped(str(config.path), repr(source), "it holds no images"))
-            elif suffix_of(found) == ".txt":
-                splits[split].update(_listed_images(tree, found, skipped))
-            else:
-                splits[split].update(image for image in tree.images if image.startswith(found))
-    return splits
-
-
-def _locate(tree: Tree, source: str) -> str | None:
-    """The list file, or image folder with a closing slash, that a path from anywhere ends in."""
-    parts = [part for part in fold(source).split("/") if part not in ("", ".", "..")]
-    if not parts:
-        return "" if tree.images else None
-    folders = {folder_of(image) for image in tree.images}
-    places = tree.files(".txt") if suffix_of(source) == ".txt" else _with_parents(folders)
-    for start in range(len(parts)):
-        # `valid/images` must not shrink to the `images` of another split.
-        if start and role(parts[start - 1]) and not any(map(role, parts[start:])):
-            break
-        ending = "/" + "/".join(parts[start:])
-        if matches := [place for place in places if f"/{fold(place)}".rstrip("/").endswith(ending)]:
-            return min(
-                matches, key=lambda place: (place.count("/"), base_name(source) not in place)
-            )
-    return None
-
-
-def _with_parents(folders: set[str]) -> Sequence[str]:
-    paths = [folder.split("/") for folder in folders if folder]
-    return sorted({"/".join(path[: n + 1]) + "/" for path in paths for n in range(len(path))})
-
-
-def _is_list(tree: Tree, path: str) -> bool:
-    if not role(stem_of(path)) or tree.images_named(path):
-        return False
-    return any(suffix_of(line) in IMAGE_SUFFIXES for line in read_names(tree.root / path)[:1])
-
-
-def _listed_images(tree: Tree, path: str, skipped: list[Skipped]) -> Iterator[str]:
-    lines = read_names(tree.root / path)
-    for line, found in zip(lines, tree.find_images(lines, path, stem_of(path)), strict=True):
-        if found:
-            yield found
-        else:
-            skipped.append(Skipped(str(tree.root / path), repr(line), "the image is missing"))

@@ -8,16 +8,20 @@ from typing import Any
 
 import numpy as np
 import yaml
+from jaxtyping import Float
 
+from ctxaug_jax.bitmaps import Mask
 from ctxaug_jax.boxes import centres, extent, sizes
 from ctxaug_jax.datasets.dataset import Dataset
-from ctxaug_jax.datasets.outlines import box_outline, outline
+from ctxaug_jax.datasets.outlines import Ring, box_outline, four_corners, has_four_corners, outline
 from ctxaug_jax.datasets.splits import UNLISTED, best_name, is_plain, training_name
-from ctxaug_jax.datasets.writer import Entry, Names, Writer
+from ctxaug_jax.datasets.writer import Entry, Names, Writer, keypoint_counts
+from ctxaug_jax.datasets.yolo_config import parse_kpt_shape
 from ctxaug_jax.sample import Record
 
 logger = logging.getLogger(__name__)
 
+_FLAGS = ("difficult", "truncated")
 _WARNINGS = {
     "crowds": "YOLO has no way to mark a crowd. Crowd regions left out: %d.",
     "boxes": "This output can train a detector, but not a segmenter. Objects with no mask: %d.",
@@ -29,11 +33,28 @@ class YoloWriter(Writer):
 
     Attributes:
         outlines: Whether masks are written. If not, every row is a box.
+        oriented: Whether the input's rows are all four corners, which every row then is.
+        kpt_shape: The keypoints that follow each box. A row can't have a mask as well.
     """
+
+    title = "YOLO"
 
     def __init__(self, folder: Path, like: Dataset, outlines: bool) -> None:
         super().__init__(folder, like)
-        self.outlines = outlines
+        is_own = like.format == "yolo"
+        read = (one.extras for one in like.records if one.extras and one.extras.format == "yolo")
+        self._others = next((dict(extras.dataset) for extras in read), {})
+        self.kpt_shape: list[int] | None = None
+        if (counts := keypoint_counts(like)) and (is_own or not outlines):
+            self._others.setdefault("kpt_shape", [max(counts.values()), 3])
+        if "kpt_shape" in self._others:
+            self.kpt_shape = list(parse_kpt_shape(self._others["kpt_shape"], folder))
+            self.lost.update(["masks"] * outlines)
+        elif counts:
+            self.lost.add("keypoints")
+        self.outlines = outlines and not self.kpt_shape
+        masks = (mask for record in like.records for mask in record.masks)
+        self.oriented = is_own and outlines and all(map(has_four_corners, masks))
         self._folders: dict[str, str] = {}
         self._names = Names()
 
@@ -46,6 +67,10 @@ class YoloWriter(Writer):
     def write_entry(self, entry: Entry) -> tuple[str, str, str, Counter[str]]:
         folder = self._folders[entry.home]
         self.put_image(f"images/{folder}", entry)
+        for values in self.extras(entry.record, "yolo").objects:
+            self.lose(values)  # Ultralytics won't train on a row with a confidence or a track id.
+        if original := self.original(entry.record):
+            self.lose({flag: True for flag in _FLAGS if getattr(original, flag).any()})
         text, losses = self._rows(entry.record)
         self.put(f"labels/{folder}/{entry.stem}.txt", text)
         return entry.home, entry.stem, entry.name, losses
@@ -79,13 +104,21 @@ class YoloWriter(Writer):
         names = list(sources)
         train = training_name(names)
         others = [name for name in names if name != train]
-        # Ultralytics insists on a `val`, and picks its best epoch by it, so that is never `test`.
-        chosen = {"train": train, "val": best_name(others, "val") or train}
-        if test := best_name(others, "test"):
-            chosen["test"] = test
+        # Ultralytics picks its best epoch by `val`, so that is never `train` or `test`.
+        chosen = {
+            "train": train,
+            "val": best_name(others, "val"),
+            "test": best_name(others, "test"),
+        }
+        if not chosen["val"]:
+            logger.warning(
+                "The data has no validation split, so data.yaml has no `val`, which Ultralytics "
+                "needs. Add one, or hold some images out with --val-share 0.2."
+            )
         return {
-            **{key: name and sources[name] for key, name in chosen.items()},
+            **{key: sources[name] for key, name in chosen.items() if name},
             "names": dict(enumerate(self.like.classes)),
+            **self._others,
             "category_ids": list(self.like.category_ids),
             "splits": dict(sources),
         }
@@ -93,13 +126,11 @@ class YoloWriter(Writer):
     def _rows(self, record: Record) -> tuple[str, Counter[str]]:
         kept = np.flatnonzero(~record.crowd)
         boxes, scale = record.boxes[kept].astype(float), extent(record.size)
-        rings = [
-            outline(mask, box) if self.outlines and mask is not None else None
-            for mask, box in zip((record.masks[index] for index in kept), boxes, strict=True)
-        ]
+        rings = [self._ring(record.masks[n], box) for n, box in zip(kept, boxes, strict=True)]
         missing = sum(ring is None for ring in rings)
         if missing == len(rings):
-            rows = list(np.hstack([centres(boxes), sizes(boxes)]) / scale)
+            fractions = np.hstack([centres(boxes), sizes(boxes)]) / scale
+            rows = list(np.hstack([fractions, self._keypoints(record)[kept]]))
         else:
             # Ultralytics would read a box row among polygons as a polygon of two points.
             rows = [
@@ -111,3 +142,18 @@ class YoloWriter(Writer):
             for label, row in zip(record.labels[kept], rows, strict=True)
         )
         return text, Counter(crowds=int(record.crowd.sum()), boxes=missing * self.outlines)
+
+    def _ring(self, mask: Mask | None, box: Float[np.ndarray, "4"]) -> Ring | None:
+        if self.oriented:
+            corners = None if mask is None else four_corners(mask)
+            return box_outline(box)[::2] if corners is None else corners
+        return outline(mask, box) if self.outlines and mask is not None else None
+
+    def _keypoints(self, record: Record) -> Float[np.ndarray, "n values"]:
+        """Each object's, in fractions. Those that it lacks are zeros."""
+        count, dimensions = self.kpt_shape or (0, 3)
+        values = np.zeros((len(record.labels), count, 3))
+        for row, points in zip(values, record.keypoints, strict=True):
+            if points is not None:
+                row[: len(points)] = points[:count] / [[*record.size[::-1], 1]]
+        return values[..., :dimensions].reshape(len(values), count * dimensions)

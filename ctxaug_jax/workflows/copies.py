@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from collections.abc import Set as AbstractSet
 from dataclasses import dataclass, replace
 from functools import cache, partial
@@ -14,8 +14,8 @@ import numpy as np
 from ctxaug_jax.bitmaps import Bitmap
 from ctxaug_jax.datasets.dataset import Dataset
 from ctxaug_jax.datasets.images import AbsentImage, DeferredImage, encode_pixels
+from ctxaug_jax.datasets.paths import stem_of, suffix_of
 from ctxaug_jax.datasets.stored_masks import RunLengths
-from ctxaug_jax.datasets.tree import stem_of, suffix_of
 from ctxaug_jax.datasets.writer import Names
 from ctxaug_jax.parallel import process_map, thread_map
 from ctxaug_jax.paste.copy_paste import CopyPaste
@@ -62,6 +62,7 @@ class Copier:
             chunk = min(math.ceil(_TASK / pixels / self.quota.copies.mean()), 32)
             results = process_map(self._copy, jobs, chunk, scratch)
         uses: Counter[int] = Counter()
+        stems = {record.id: stem for _, record, stem in jobs}
         for job, (plans, copies) in zip(jobs, results, strict=True):
             # Workers don't know what the others use. The few images that go over are made again.
             if any(uses[key] + new > self.quota.max_uses for key, new in _uses(plans).items()):
@@ -69,6 +70,7 @@ class Copier:
             uses.update(_uses(plans))
             index, record, _ = job
             kept = [plan for plan in plans if plan.pastes or self.quota.repeated[index]]
+            copies = [_with_donor_stems(copy, stems) for copy in copies]
             yield plans, list(map(partial(self._drawable, record), kept, copies))
 
     def _copy(self, job: tuple[int, Record, str], used: Counter[int] | None = None) -> Copies:
@@ -112,6 +114,11 @@ class Copier:
         name, size = copy.file.name, copy.size
         file = DeferredImage(lambda: self.paste.draw(original.load(), plan).image, name, size)
         return replace(copy, file=file)
+
+
+def _with_donor_stems(copy: Record, stems: Mapping[str, str]) -> Record:
+    """Name each donor as it is written, since its id may be a path in the input."""
+    return replace(copy, donors=tuple(stems.get(key, key) for key in copy.donors))
 
 
 def _uses(plans: list[Plan]) -> Counter[int]:

@@ -89,3 +89,9 @@ def objects(data):
 def contents(folder):
     files = (path for path in folder.rglob("*") if path.is_file())
     return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
+
+
+def yolo_images(seeds, home="", row="0 0.5 0.5 0.5 0.5\n"):
+    """An image and a label file for each `FOLDER/STEM`."""
+    images = {f"{home}images/{name}.jpg": seed for name, seed in seeds.items()}
+    return images | {f"{home}labels/{name}.txt": row for name in seeds}

@@ -68,6 +68,8 @@ def spans(draw, length):
     st.permutations(FORMATS),
 )
 def test_boxes_stay_within_half_a_pixel_through_every_format(tmp_path_factory, found, formats):
+    if found:  # Boxes that all lie in the first two pixels are taken for fractions.
+        found = [*found, ((5, 9), (5, 9), 0, False)]
     boxes = np.array([(x0, y0, x1, y1) for (x0, x1), (y0, y1), *_ in found]).reshape(-1, 4)
     masks = [
         Bitmap(np.ones((1, 1), bool), int(x[0]), int(y[0]), (HEIGHT, WIDTH)) if masked else None
@@ -132,7 +134,7 @@ def test_yolo_never_mixes_rows_and_leaves_crowds_out(tmp_path, caplog):
     assert files["labels/train/b.txt"] == b"0 0.250000 0.250000 0.500000 0.500000\n"
     assert "left out: 1." in caplog.text
     config = yaml.safe_load(files["data.yaml"])
-    assert (config["train"], config["val"]) == ("images/train", "images/train")
+    assert (config["train"], "val" in config) == ("images/train", False)
     assert config["names"] == dict(enumerate(CLASSES))
 
 
