@@ -8,6 +8,7 @@ from pathlib import Path
 
 from ctxaug_jax.datasets.assembly import MissingImageError, assemble, readable_records
 from ctxaug_jax.datasets.coco import read_coco
+from ctxaug_jax.datasets.cvat import read_cvat
 from ctxaug_jax.datasets.dataset import Dataset
 from ctxaug_jax.datasets.depth import range_of, with_pixel_range
 from ctxaug_jax.datasets.drafts import Draft, Listing
@@ -29,6 +30,7 @@ _READERS = (
     read_voc,
     read_labelme,
     read_via,
+    read_cvat,
     read_yolo,
 )
 
