@@ -12,6 +12,7 @@ from ctxaug_jax.datasets.cvat import read_cvat
 from ctxaug_jax.datasets.dataset import Dataset
 from ctxaug_jax.datasets.depth import range_of, with_pixel_range
 from ctxaug_jax.datasets.drafts import Draft, Listing
+from ctxaug_jax.datasets.imagefolder import read_imagefolder
 from ctxaug_jax.datasets.images import ImageFile, is_deep
 from ctxaug_jax.datasets.labelme import read_labelme
 from ctxaug_jax.datasets.paths import base_name
@@ -31,6 +32,7 @@ _READERS = (
     read_labelme,
     read_via,
     read_cvat,
+    read_imagefolder,
     read_yolo,
 )
 
