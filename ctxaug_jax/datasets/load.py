@@ -17,6 +17,7 @@ from ctxaug_jax.datasets.images import ImageFile, is_deep
 from ctxaug_jax.datasets.labelme import read_labelme
 from ctxaug_jax.datasets.paths import base_name
 from ctxaug_jax.datasets.pixel_range import RANGE_FILE, PixelRange, read_range
+from ctxaug_jax.datasets.png_masks import read_masks
 from ctxaug_jax.datasets.refusals import explain_missing, explain_no_annotations
 from ctxaug_jax.datasets.splits import training_name
 from ctxaug_jax.datasets.tfds import read_tfds
@@ -34,6 +35,7 @@ _READERS = (
     read_cvat,
     read_imagefolder,
     read_yolo,
+    read_masks,
 )
 
 
