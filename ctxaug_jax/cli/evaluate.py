@@ -23,6 +23,7 @@ def run(
     /,
     *,
     metric: Metric = "voc",
+    images: Path | None = None,
     split: str | None = None,
     json: bool = False,
     plot: Path | None = None,
@@ -30,14 +31,15 @@ def run(
     """Score detections against a data set's labels.
 
     Args:
-        data: A folder, an annotation file, or tfds:NAME. Its image files are not needed.
+        data: A folder, an annotation file, or tfds:NAME.
         results: A COCO results list, from `detect` or any other detector.
         metric: VOC's 11-point or all-point AP at an IoU of 0.5, or COCO's over 0.5 to 0.95.
-        split: Score only this split. The default is every image.
+        images: The folder of the images. They are needed only if the labels lack their sizes.
+        split: The split to score. The default is the held-out one, or else every image.
         json: Print one JSON object, with scores from 0 to 1.
         plot: Draw each class's precision-recall curve in this .png, .svg or .pdf file.
     """
-    scores = evaluate_results(data, results, metric, split)
+    scores = evaluate_results(data, results, metric, split, images)
     if plot:
         from ctxaug_jax.reports.curves import save_precision_recall  # matplotlib is slow to import
 

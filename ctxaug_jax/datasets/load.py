@@ -15,6 +15,7 @@ from ctxaug_jax.datasets.drafts import Draft, Listing
 from ctxaug_jax.datasets.imagefolder import read_imagefolder
 from ctxaug_jax.datasets.images import ImageFile, is_deep
 from ctxaug_jax.datasets.labelme import read_labelme
+from ctxaug_jax.datasets.late_split import warn_of_late_split
 from ctxaug_jax.datasets.paths import base_name
 from ctxaug_jax.datasets.pixel_range import RANGE_FILE, PixelRange, read_range
 from ctxaug_jax.datasets.png_masks import read_masks
@@ -83,6 +84,7 @@ def load_dataset(
     except MissingImageError as error:
         advice = explain_missing(error.name, listing, tree) if tree else ""
         raise CtxaugError(f"{error} {advice}".strip()) from None
+    warn_of_late_split(data, listing)
     if not need_images:
         return data
     return with_pixel_range(data, pixel_range or _stored_range(tree) or _fit_range(data, listing))

@@ -60,16 +60,22 @@ def check_replaceable(path: Path) -> None:
             raise CtxaugError(f"{path} exists and is not a results list. Choose another.") from None
 
 
-def read_results(path: str | Path, data: Dataset) -> list[Detections]:
-    """The detections for each of the records. A row that fits no image or class is an error."""
+def read_results(
+    path: str | Path, data: Dataset, everything: Dataset | None = None
+) -> list[Detections]:
+    """The detections for each of the records. A row that fits no image or class is an error.
+
+    If `data` is a part of `everything`, rows for the other images are passed over.
+    """
     path = Path(path)
     rows = _read_rows(path)
-    images, labels = _find_images(rows, data, path), _find_labels(rows, data, path)
+    images = _find_images(rows, data, everything or data, path)
+    labels = _find_labels(rows, data, path)
     boxes = np.array([row["bbox"] for row in rows], float).reshape(-1, 4)
     boxes[:, 2:] += boxes[:, :2]
     scores = np.array([row["score"] for row in rows], float)
     order = np.argsort(images, kind="stable")
-    groups = np.split(order, np.searchsorted(images[order], np.arange(1, len(data))))
+    groups = np.split(order, np.searchsorted(images[order], np.arange(len(data))))[1:]
     return [Detections(boxes[group], scores[group], labels[group]) for group in groups]
 
 
@@ -86,17 +92,42 @@ def _read_rows(path: Path) -> list[_Row]:
         ) from error
 
 
-def _find_images(rows: Sequence[_Row], data: Dataset, path: Path) -> np.ndarray:
-    stems = [PurePosixPath(record.file.name).stem for record in data.records]
-    if len(set(stems)) == len(stems) and all("file_name" in row for row in rows):
+def _find_images(
+    rows: Sequence[_Row], data: Dataset, everything: Dataset, path: Path
+) -> np.ndarray:
+    """Each row's place in `data`, or -1. Ids may be those of one split, or of all together."""
+    ids = [str(row["image_id"]) for row in rows]
+    readings: list[tuple[Dataset, Sequence[Hashable], Sequence[Sequence[Hashable]]]] = [
+        (part, ids, _id_namings(part)) for part in (data, everything)
+    ]
+    if all("file_name" in row for row in rows):
         stem_of = {name: PurePosixPath(name).stem for name in {row["file_name"] for row in rows}}
-        return _look_up([stem_of[row["file_name"]] for row in rows], [stems], "images", path)
-    namings: list[Sequence[Hashable]] = [[str(data.image_ids[one.id]) for one in data.records]]
+        stems = [stem_of[row["file_name"]] for row in rows]
+        pairs = list(zip(ids, stems, strict=True))
+        readings = [
+            (part, pairs, [list(zip(_id_namings(part)[0], _stems(part), strict=True))])
+            for part in (everything, data)
+        ]
+        distinct = [part for part in (everything, data) if len({*_stems(part)}) == len(part)]
+        readings += [(part, stems, [_stems(part)]) for part in distinct[:1]]
+    fitting = (one for one in readings if any(set(one[1]) <= set(names) for names in one[2]))
+    part, keys, namings = next(fitting, readings[-1])
+    places = {record.id: place for place, record in enumerate(data.records)}
+    in_data = np.array([places.get(record.id, -1) for record in part.records], int)
+    return in_data[_look_up(keys, namings, "images", path)]
+
+
+def _stems(data: Dataset) -> list[str]:
+    return [PurePosixPath(record.file.name).stem for record in data.records]
+
+
+def _id_namings(data: Dataset) -> list[list[str]]:
+    namings = [[str(data.image_ids[one.id]) for one in data.records]]
     if data.format != "coco":
         # Other tools call the image 000005.jpg either "000005" or 5.
         ids = [record.id for record in data.records]
         namings += [ids, [key.lstrip("0") or "0" for key in ids]]
-    return _look_up([str(row["image_id"]) for row in rows], namings, "images", path)
+    return namings
 
 
 def _find_labels(rows: Sequence[_Row], data: Dataset, path: Path) -> np.ndarray:
@@ -118,7 +149,7 @@ def _look_up(
         unknown = min((used - table.keys() for table in tables), key=len)
         raise CtxaugError(
             f"{path} names {what} that the data doesn't have: {listed(sorted(map(str, unknown)))}. "
-            "Was it made for other data, or another --split?"
+            "Was it made for other data?"
         )
     if len(readings) > 1:
         raise CtxaugError(
