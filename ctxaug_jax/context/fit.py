@@ -1,5 +1,6 @@
 """From labelled images to a context model."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from ctxaug_jax.context.crop_training import fit_crops
@@ -29,6 +30,10 @@ def fit_context_model(
         cache: A folder in which fits on the same images share the tile model's frozen features.
     """
     data = data.training_split()
+    model: ContextModel
     if settings.model == "crop":
-        return fit_crops(make_lesson(data, validation, settings, 1), settings, run)
-    return fit_tiles(make_lesson(data, validation, settings, MEMBERS), settings, run, cache)
+        model = fit_crops(make_lesson(data, validation, settings, 1), settings, run)
+    else:
+        model = fit_tiles(make_lesson(data, validation, settings, MEMBERS), settings, run, cache)
+    model.description = replace(model.description, pixel_range=data.pixel_range)
+    return model

@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 
 from ctxaug_jax import boxes as geometry
 from ctxaug_jax.context.settings import ContextSettings
+from ctxaug_jax.datasets.pixel_range import PixelRange
 from ctxaug_jax.errors import CtxaugError
 from ctxaug_jax.networks.resnet import Architecture
 from ctxaug_jax.sample import Image, check_image
@@ -32,6 +33,7 @@ class ContextDescription:
     classes: tuple[str, ...]
     settings: ContextSettings
     architecture: Architecture | None
+    pixel_range: PixelRange | None = None
 
 
 class ContextModel(ABC):
@@ -48,6 +50,11 @@ class ContextModel(ABC):
     @property
     def classes(self) -> tuple[str, ...]:
         return self.description.classes
+
+    @property
+    def pixel_range(self) -> PixelRange | None:
+        """How the training images were mapped to 8 bits, if they had more."""
+        return self.description.pixel_range
 
     def score(self, image: np.ndarray, boxes: ArrayLike) -> Float32[np.ndarray, "boxes outcomes"]:
         """The probability of each class, and last of the background, in each box.

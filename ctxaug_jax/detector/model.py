@@ -12,6 +12,8 @@ from jaxtyping import Array, Int, Num
 
 from ctxaug_jax.boxes import area, extent
 from ctxaug_jax.datasets.dataset import match_classes
+from ctxaug_jax.datasets.images import with_range
+from ctxaug_jax.datasets.pixel_range import PixelRange
 from ctxaug_jax.datasets.splits import listed
 from ctxaug_jax.detector.network import DetectorNetwork
 from ctxaug_jax.detector.nms import Kept, non_maximum_suppression
@@ -37,6 +39,7 @@ class _Description:
     category_ids: tuple[int, ...]
     architecture: Architecture
     network: NetworkSettings
+    pixel_range: PixelRange | None = None
 
 
 @partial(jax.jit, static_argnames=("network", "max_detections"))
@@ -53,7 +56,10 @@ def find_objects(
 
 
 class Detector:
-    """A network with its weights, the names of its classes, and their ids in COCO files."""
+    """A network with its weights, the names of its classes, and their ids in COCO files.
+
+    `pixel_range` is how its training images were mapped to 8 bits, if they had more.
+    """
 
     def __init__(
         self,
@@ -61,9 +67,11 @@ class Detector:
         variables: Variables,
         classes: Sequence[str],
         category_ids: Sequence[int],
+        pixel_range: PixelRange | None = None,
     ) -> None:
         self.network, self.variables = network, variables
         self.classes, self.category_ids = tuple(classes), tuple(category_ids)
+        self.pixel_range = pixel_range
 
     def detect(self, image: Image) -> Detections:
         """The objects in one RGB image of any size, best first."""
@@ -79,7 +87,7 @@ class Detector:
         """Yield the objects in each image or record, working on all of this host's devices.
 
         Args:
-            images: Records are decoded in threads, ahead of the network.
+            images: Records are decoded in threads, ahead of the network, and by `pixel_range`.
             batch_size: Images for each device at once. The default suits the back end.
             max_detections: The most to keep in an image.
             classes: Give labels that index these names, and leave out objects of other classes.
@@ -111,6 +119,7 @@ class Detector:
             category_ids=self.category_ids,
             architecture=self.network.architecture,
             network=self.network.settings,
+            pixel_range=self.pixel_range,
         )
         save_model(folder, _KIND, description, self.variables)
 
@@ -120,7 +129,10 @@ class Detector:
         return mesh, replicate(self.variables, mesh)
 
     def _square(self, source: Any) -> tuple[np.ndarray, tuple[int, int]]:
-        image = source.file.decode() if isinstance(source, Record) else np.asarray(source)
+        if isinstance(source, Record):
+            image = with_range(source.file, self.pixel_range).decode()
+        else:
+            image = np.asarray(source)
         check_image(image)
         side = self.network.settings.input_size
         return resize(image, (side, side)), (image.shape[0], image.shape[1])
@@ -141,4 +153,4 @@ def load_detector(folder: str | Path) -> Detector:
     with fitting_weights(folder):
         images = jax.ShapeDtypeStruct((1, *[about.network.input_size] * 2, 3), np.uint8)
         jax.eval_shape(network.apply, variables, images)
-    return Detector(network, variables, about.classes, about.category_ids)
+    return Detector(network, variables, about.classes, about.category_ids, about.pixel_range)

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Int, UInt8
 
+from ctxaug_jax.datasets.pixel_range import PixelRange
 from ctxaug_jax.detector.model import Detector, load_detector
 from ctxaug_jax.gan.generator import Generator, draw_noise
 from ctxaug_jax.gan.settings import GeneratorSettings
@@ -31,6 +32,7 @@ class _Description:
     generator: GeneratorSettings
     has_detector: bool
     flip: bool = True
+    pixel_range: PixelRange | None = None
 
 
 @partial(jax.jit, static_argnames="generator")
@@ -60,6 +62,7 @@ class Gan:
         layouts: Those of the training images that have objects. No image is kept.
         flip: Whether training mirrored images, so that layouts may be mirrored too.
         detector: The position critic, if there was one.
+        pixel_range: How the training images were mapped to 8 bits, if they had more.
     """
 
     generator: Generator
@@ -70,6 +73,7 @@ class Gan:
     layouts: Layout
     flip: bool = True
     detector: Detector | None = None
+    pixel_range: PixelRange | None = None
 
     @property
     def size(self) -> int:
@@ -105,6 +109,7 @@ class Gan:
             generator=self.generator.settings,
             has_detector=self.detector is not None,
             flip=self.flip,
+            pixel_range=self.pixel_range,
         )
         save_model(
             folder, _KIND, description, {**self.variables, "layouts": self.layouts._asdict()}
@@ -132,5 +137,6 @@ def load_gan(folder: str | Path) -> Gan:
         format=about.format,
         layouts=layouts,
         flip=about.flip,
+        pixel_range=about.pixel_range,
         detector=load_detector(Path(folder) / _DETECTOR) if about.has_detector else None,
     )

@@ -9,8 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from ctxaug_jax.datasets.dataset import Dataset, match_classes
-from ctxaug_jax.datasets.images import encode_pixels
+from ctxaug_jax.datasets.drafts import DEFAULT_CLASS
+from ctxaug_jax.datasets.images import encode_pixels, is_deep
 from ctxaug_jax.datasets.load import NoAnnotationsError, load_dataset, load_images
+from ctxaug_jax.datasets.pixel_range import PixelRange
 from ctxaug_jax.datasets.splits import listed
 from ctxaug_jax.detector.model import Detector, load_detector
 from ctxaug_jax.errors import CtxaugError
@@ -30,12 +32,16 @@ def detect(
     split: str | None = None,
     draw: Path | None = None,
     draw_above: float = 0.3,
+    image_folder: Path | None = None,
 ) -> list[Detections]:
     """Write a COCO results list for a data set or plain images, and return what is in it."""
     check_replaceable(out)
     detector = load_detector(model)
-    images = _open(data, split)
-    if not images.classes:
+    images = _open(data, split, image_folder, detector.pixel_range)
+    if detector.pixel_range is None and any(is_deep(record.file) for record in images.records):
+        logger.warning("The detector stores no pixel range, so that of these images is used.")
+    # Labels that name no class, as masks often don't, have none to match.
+    if set(images.classes) <= {DEFAULT_CLASS} - set(detector.classes):
         images = replace(images, classes=detector.classes, category_ids=detector.category_ids)
     _check_classes(images, detector)
     inputs = [*images.inputs, model, out]
@@ -50,13 +56,15 @@ def detect(
     return detections
 
 
-def _open(data: str | Path, split: str | None) -> Dataset:
+def _open(
+    data: str | Path, split: str | None, images: Path | None, pixel_range: PixelRange | None
+) -> Dataset:
     try:
-        return load_dataset(data, split)
+        return load_dataset(data, split, images=images, pixel_range=pixel_range)
     except NoAnnotationsError:
-        if split:
+        if split or images:
             raise
-        return load_images(data)
+        return load_images(data, pixel_range)
 
 
 def _check_classes(data: Dataset, detector: Detector) -> None:

@@ -114,7 +114,11 @@ def generate(
             "Name one with --detector, or pass --keep-all to study the images as they come."
         )
     like = Dataset(
-        records=(), classes=gan.classes, category_ids=gan.category_ids, format=gan.format
+        records=(),
+        classes=gan.classes,
+        category_ids=gan.category_ids,
+        format=gan.format,
+        pixel_range=gan.pixel_range,
     )
     format, tally = output_format(like, format), Tally()
     drawn = draw_samples(gan, options, boxes, detector)

@@ -34,6 +34,7 @@ def describe(data: Dataset) -> Json:
             "image_height": _spread([record.size[0] for record in data.records]),
             "object_side": _spread(sides.tolist()),
         },
+        "pixel_range": data.pixel_range and [data.pixel_range.low, data.pixel_range.high],
         "splits": splits,
         "training_split": training,
         "classes": _classes(data),

@@ -100,7 +100,8 @@ def train_detector(
         # Cut-outs may bring classes of their own.
         added = range(1, len(classes) - len(data.classes) + 1)
         ids = (*data.category_ids, *(max(data.category_ids, default=0) + n for n in added))
-        detector = Detector(network, jax.device_get(state.variables), classes, ids)
+        variables = jax.device_get(state.variables)
+        detector = Detector(network, variables, classes, ids, data.pixel_range)
         detector.save(out)
     return detector
 

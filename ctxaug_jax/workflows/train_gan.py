@@ -76,6 +76,7 @@ def train_gan(
                 layouts=layouts,
                 flip=options.classical.flip,
                 detector=detector,
+                pixel_range=data.pixel_range,
             )
 
         def show(state: GanState, step: int) -> None:
