@@ -4,8 +4,10 @@ from .context.fit import fit_context_model as fit_context_model
 from .context.load import load_context_model as load_context_model
 from .context.settings import ContextSettings as ContextSettings
 from .datasets.dataset import Dataset as Dataset
+from .datasets.holdout import with_val_split as with_val_split
 from .datasets.load import load_dataset as load_dataset
 from .datasets.load import load_images as load_images
+from .datasets.pixel_range import PixelRange as PixelRange
 from .datasets.scenes import make_scenes as make_scenes
 from .datasets.write import save_dataset as save_dataset
 from .detector.loss import detection_loss as detection_loss

@@ -16,6 +16,7 @@ def run(
     *,
     out: Path,
     format: Format | None = None,
+    images: Path | None = None,
     split: str | None = None,
     config: Path | None = None,
     settings: Flags[AugmentSettings] = AugmentSettings(),
@@ -26,12 +27,13 @@ def run(
         data: A folder, an annotation file, or tfds:NAME. With --cutouts, it may be plain images.
         out: A new or empty folder, or an earlier output.
         format: The format to write. The default is the input's.
+        images: The folder of the images, if they are not with the labels.
         split: Read only this split, and augment it. By default the training split is augmented,
             and the others are copied unchanged.
         config: A YAML recipe of settings. Flags override it.
         settings: How to augment.
     """
-    print_outcome(augment(data, out, settings, format, split), out)
+    print_outcome(augment(data, out, settings, format, split, images), out)
 
 
 def print_outcome(outcome: Outcome, out: Path) -> None:

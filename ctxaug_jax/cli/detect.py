@@ -11,6 +11,7 @@ def run(
     /,
     *,
     out: Path,
+    images: Path | None = None,
     split: str | None = None,
     draw: Path | None = None,
     draw_above: float = 0.3,
@@ -21,11 +22,12 @@ def run(
         model: A folder from train-detector.
         data: A data set, a folder of plain images, or one image.
         out: The COCO results list to write, a JSON file.
+        images: The folder of the images, if they are not with the labels.
         split: Only this split. The default is every image.
         draw: Also write each image with its boxes, into this folder.
         draw_above: The least score of a box that is drawn. The results keep all down to 0.01.
     """
-    detections = detect(model, data, out, split, draw, draw_above)
+    detections = detect(model, data, out, split, draw, draw_above, images)
     scores = [score for found in detections for score in found.scores.tolist()]
     confident = sum(score >= draw_above for score in scores)
     print(

@@ -19,6 +19,7 @@ def run(
     count: int,
     format: Format | None = None,
     boxes: str | None = None,
+    images: Path | None = None,
     split: str | None = None,
     detector: Path | None = None,
     settings: Flags[GenerateSettings] = GenerateSettings(),
@@ -31,20 +32,21 @@ def run(
         count: How many images to write.
         format: The format to write. The default is that of the generator's training data.
         boxes: A data set whose layouts are drawn in turn. COCO and VOC need no image files.
+        images: The folder of its images, if they are not with the labels.
         split: Its split. The default is the one named for training.
         detector: A model from `train-detector`, to confirm the labels. The default is the one that
             steered the generator; another is harder to fool.
         settings: Which layouts to draw, and which images to keep.
     """
-    if split and not boxes:
-        raise CtxaugError("--split picks a split of --boxes, which is not given.")
+    if (split or images) and not boxes:
+        raise CtxaugError("--split and --images go with --boxes, which is not given.")
     tally = generate(
         load_gan(model),
         out,
         count,
         settings,
         format=format,
-        boxes=load_dataset(boxes, split, need_images=False) if boxes else None,
+        boxes=load_dataset(boxes, split, images=images, need_images=False) if boxes else None,
         detector=load_detector(detector) if detector else None,
         inputs=(model, *filter(None, [detector])),
     )

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from json import dumps
+from pathlib import Path
 from typing import Any
 
 from rich.cells import cell_len
 
 from ctxaug_jax.datasets.dataset import Skipped
 from ctxaug_jax.datasets.load import load_dataset
+from ctxaug_jax.datasets.pixel_range import PixelRange
 from ctxaug_jax.datasets.splits import listed
 from ctxaug_jax.errors import printable
 from ctxaug_jax.sample import FLAGS
@@ -16,15 +18,18 @@ from ctxaug_jax.workflows.inspection import describe
 _COUNTS = ("images", "objects", "masks")
 
 
-def run(data: str, /, *, split: str | None = None, json: bool = False) -> None:
+def run(
+    data: str, /, *, images: Path | None = None, split: str | None = None, json: bool = False
+) -> None:
     """Say what a data set holds.
 
     Args:
         data: A folder, an annotation file, or tfds:NAME.
+        images: The folder of the images, if they are not with the labels.
         split: Look only at this split.
         json: Print a JSON object, with every list in full.
     """
-    facts = describe(load_dataset(data, split))
+    facts = describe(load_dataset(data, split, images=images))
     print(dumps(facts, indent=1) if json else "\n".join(map(printable, _lines(facts))))
 
 
@@ -37,6 +42,8 @@ def _lines(facts: dict[str, Any]) -> Iterator[str]:
         if spread:
             title = name.replace("_", " ").capitalize()
             yield f"{title}: {spread['min']} to {spread['max']} pixels, median {spread['median']}"
+    if pixel_range := facts["pixel_range"]:
+        yield f"Pixel range, mapped to 0 to 255: {PixelRange(*pixel_range)}"
     if facts["splits"]:
         yield from _table("Split", facts["splits"].items())
         training = facts["training_split"]

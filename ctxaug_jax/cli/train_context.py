@@ -1,5 +1,6 @@
 """`ctxaug train-context`."""
 
+from functools import partial
 from pathlib import Path
 
 from ctxaug_jax.cli.arguments import Flags
@@ -14,6 +15,7 @@ def run(
     /,
     *,
     out: Path,
+    images: Path | None = None,
     split: str | None = None,
     validation_split: str | None = None,
     config: Path | None = None,
@@ -25,6 +27,7 @@ def run(
     Args:
         data: A folder, an annotation file, or tfds:NAME.
         out: The model's folder: a new or empty one, or that of the run to resume.
+        images: The folder of the images, if they are not with the labels.
         split: The split to learn from. The default is the one named for training.
         validation_split: The split that decides when to stop. The default is a part of the
             training split.
@@ -33,6 +36,7 @@ def run(
         hosts: For training on several machines.
     """
     join_hosts(hosts)
-    validation = None if validation_split is None else load_dataset(data, validation_split)
-    model = train_context(load_dataset(data, split), out, settings, validation)
+    load = partial(load_dataset, data, images=images)
+    validation = None if validation_split is None else load(validation_split)
+    model = train_context(load(split), out, settings, validation)
     print(f"Saved a {settings.model} context model of {len(model.classes)} classes in {out}.")

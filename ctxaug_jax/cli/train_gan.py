@@ -16,6 +16,7 @@ def run(
     *,
     out: Path,
     detector: Path | None = None,
+    images: Path | None = None,
     split: str | None = None,
     config: Path | None = None,
     settings: Flags[GanSettings] = GanSettings(),
@@ -28,6 +29,7 @@ def run(
         out: The model's folder: a new or empty one, or that of the run to resume.
         detector: A model from `train-detector`, which steers step two. Without one there is only
             step one.
+        images: The folder of the images, if they are not with the labels.
         split: The split to learn from. The default is the one named for training.
         config: A YAML recipe of settings. Flags override it.
         settings: How to train.
@@ -35,5 +37,5 @@ def run(
     """
     join_hosts(hosts)
     critic = load_detector(detector) if detector else None
-    gan = train_gan(load_dataset(data, split), out, settings, critic)
+    gan = train_gan(load_dataset(data, split, images=images), out, settings, critic)
     print(f"Saved a generator of {gan.size} x {gan.size} images in {out}.")

@@ -10,9 +10,10 @@ from pydantic import NonNegativeInt, PositiveInt
 
 from ctxaug_jax.datasets.dataset import Dataset
 from ctxaug_jax.datasets.digests import describe_data, describe_files, describe_masks, digest_of
+from ctxaug_jax.datasets.holdout import with_val_split
 from ctxaug_jax.datasets.load import NoAnnotationsError, load_dataset, load_images
+from ctxaug_jax.datasets.paths import stem_of
 from ctxaug_jax.datasets.splits import find_copies, is_held_out, training_name
-from ctxaug_jax.datasets.tree import stem_of
 from ctxaug_jax.datasets.write import output_format, write_dataset
 from ctxaug_jax.errors import CtxaugError
 from ctxaug_jax.output import staged_job
@@ -41,6 +42,8 @@ class AugmentSettings(PastingSettings):
     """The most times that one cut-out is written. The default follows the data."""
     backgrounds: Path | None = None
     """A folder of images with no objects in them, to add to the training split and paste into."""
+    val_share: float | None = None
+    """Hold out this share of the training images as a validation split, before augmenting."""
     seed: NonNegativeInt = 0
     """The same seed gives the same bytes."""
 
@@ -51,6 +54,7 @@ def augment(
     options: AugmentSettings = AugmentSettings(),
     format: str | None = None,
     split: str | None = None,
+    images: str | Path | None = None,
 ) -> Outcome:
     """Write `data` to `out` with augmented copies of its training images, and a report.
 
@@ -62,8 +66,9 @@ def augment(
         options: How to augment.
         format: "coco", "voc" or "yolo". The default is the input's.
         split: Read only this split, and take it for the training split.
+        images: The folder of the images, if they are not with the labels.
     """
-    dataset = _open(data, split, options)
+    dataset = _open(data, split, images, options)
     inputs = [*dataset.inputs, *options.inputs, *filter(None, [options.backgrounds])]
     format = output_format(dataset, format)
     training = dataset.training_split()
@@ -114,17 +119,24 @@ def _describe(data: Dataset) -> list[Any]:
     return [describe_data(data), describe_masks(data), names]
 
 
-def _open(data: str | Path | Dataset, split: str | None, options: AugmentSettings) -> Dataset:
+def _open(
+    data: str | Path | Dataset,
+    split: str | None,
+    images: str | Path | None,
+    options: AugmentSettings,
+) -> Dataset:
     if isinstance(data, Dataset):
         dataset = data if split is None else data.split(split)
     else:
         try:
-            dataset = load_dataset(data, split)
+            dataset = load_dataset(data, split, images=images)
         except NoAnnotationsError:
-            if options.cutouts is None or split is not None:
+            if options.cutouts is None or split is not None or images is not None:
                 raise
             dataset = load_images(data)
     dataset = _without_repeats(dataset)
+    if options.val_share is not None:
+        dataset = with_val_split(dataset, options.val_share, options.seed)
     return _with_backgrounds(dataset, options.backgrounds) if options.backgrounds else dataset
 
 
@@ -141,7 +153,8 @@ def _without_repeats(dataset: Dataset) -> Dataset:
 
 
 def _with_backgrounds(dataset: Dataset, folder: Path) -> Dataset:
-    extra = [replace(one, id=f"backgrounds/{one.id}") for one in load_images(folder).records]
+    backgrounds = load_images(folder, dataset.pixel_range)
+    extra = [replace(one, id=f"backgrounds/{one.id}") for one in backgrounds.records]
     # The data's own copy of an image may have labels, which a background would deny.
     copies, own = find_copies([*dataset.records, *extra]), {one.id for one in dataset.records}
     extra = [record for record in extra if copies.get(record.id) not in own]
