@@ -4,7 +4,8 @@
 #       --config configs/detector_paper.yaml --out runs/paper
 #
 # It is meant for an accelerator, and has not been trained to the end: see docs/detector.md.
-# The paper reports 64.6 mAP on VOC 2007 test without pasting, and 65.9 with context placement.
+# It pastes as the paper does, and so first trains the paper's context model.
+based_on: augment_paper
 steps: 6000
 batch_size: 32
 backbone: timm/resnet50.tv_in1k
@@ -15,13 +16,7 @@ learning_rate: 1.0e-4
 backbone_rate: 1.0
 rate_drops: [0.3333, 0.6667]  # after 2,000 and 4,000 steps
 weight_decay: 0.0
-placement: context
 paste_schedule: [0.5]
-paste:
-  balance: false
-  repeat_rare: false
-  max_hidden: 0.2
-  blends: [none, gaussian, linear, motion]
 network:
   size: 300
   neck: resskip

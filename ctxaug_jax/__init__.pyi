@@ -51,6 +51,7 @@ from .paste.placements import Placements as Placements
 from .paste.settings import PasteSettings as PasteSettings
 from .recipes import load_settings as load_settings
 from .sample import Sample as Sample
+from .training.checkpoints import Checkpoints as Checkpoints
 from .training.distributed import Hosts as Hosts
 from .training.distributed import join_hosts as join_hosts
 from .training.step import Aux as Aux

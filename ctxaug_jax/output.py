@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import filelock
 
-from ctxaug_jax.errors import CtxaugError
+from ctxaug_jax.errors import CtxaugError, require_local
 from ctxaug_jax.parallel import thread_map
 
 logger = logging.getLogger(__name__)
@@ -27,7 +27,7 @@ _LITTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
 
 def check_apart(out: str | Path, inputs: Iterable[str | Path]) -> None:
     """Refuse an output that is inside an input, or holds one."""
-    target = Path(out).resolve()
+    target = require_local(out).resolve()
     for given in inputs:
         source = Path(given).resolve()
         if target.is_relative_to(source) or source.is_relative_to(target):
@@ -107,7 +107,7 @@ def staged_job(out: str | Path, inputs: Iterable[str | Path], job: str | None) -
         if target.exists():
             target.rename(old)
         new.rename(target)
-    except KeyboardInterrupt:
+    except (KeyboardInterrupt, SystemExit):
         if job:
             kept = [new, notes]
             logger.info("The same command goes on from here. The work so far is in %s.", work)
@@ -155,7 +155,7 @@ def _write_manifest(folder: Path) -> None:
 
 def write_atomically(path: str | Path, content: bytes) -> None:
     """Write one file, so that a reader sees either the old content or all of the new."""
-    path = Path(path)
+    path = require_local(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{os.urandom(4).hex()}.partial")
     try:

@@ -8,6 +8,7 @@ from typing import Annotated, TypeVar
 
 import tyro
 
+from ctxaug_jax.errors import require_local
 from ctxaug_jax.recipes import load_settings
 
 T = TypeVar("T")
@@ -22,6 +23,8 @@ def call(run: Callable[..., None], argv: Sequence[str], prog: str) -> None:
     If `run` has the parameters `config` and `settings`, the recipe that `--config` names
     replaces the default of `settings`.
     """
+    for word in argv:  # before any work, and not when its result is to be written
+        require_local(word.partition("=")[2] if word.startswith("--") else word)
     parameters = inspect.signature(run).parameters
     if {"config", "settings"} <= parameters.keys():
         finder = argparse.ArgumentParser(prog=prog, add_help=False, allow_abbrev=False)

@@ -5,15 +5,13 @@ import functools
 import importlib
 import logging
 import os
-import re
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-import platformdirs
-
 from ctxaug_jax.allocator import reuse_freed_memory
-from ctxaug_jax.errors import CtxaugError, printable
+from ctxaug_jax.compilation import default_cache
+from ctxaug_jax.errors import CtxaugError, is_out_of_memory, printable
 
 # Each command is the function `run` of the module with its name. Only the chosen one is imported,
 # which keeps `--help` instant and JAX out of the commands that don't need it.
@@ -32,8 +30,6 @@ COMMANDS = {
     "experiment": "Train and score a grid of detectors.",
     "recipes": "List the recipes that come with the package, or print one.",
 }
-# How OpenCV and XLA say it.
-_NO_MEMORY = "Insufficient memory|RESOURCE_EXHAUSTED"
 
 
 def _choose_command(argv: Sequence[str]) -> str:
@@ -52,8 +48,7 @@ def _choose_command(argv: Sequence[str]) -> str:
 def _set_up_process() -> None:
     reuse_freed_memory()
     _hide_orbax_tracebacks()
-    cache = platformdirs.user_cache_path("ctxaug") / "compiled"
-    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache))
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(default_cache()))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.2")
 
 
@@ -84,6 +79,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
     command = _choose_command(argv)
     _set_up_process()
+    if not any(word.startswith("--hosts.") for word in argv):
+        # On one host of a TPU pod, the runtime would otherwise wait for all the others.
+        for name in ("TPU_HOST_BOUNDS", "TPU_PROCESS_BOUNDS"):
+            os.environ.setdefault(name, "1,1,1")
     try:
         from ctxaug_jax.cli.arguments import call
 
@@ -94,7 +93,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(*map(printable, f"error: {error}".split("\n")), sep="\n", file=sys.stderr)
         return 1
     except Exception as error:
-        if not (isinstance(error, MemoryError) or re.search(_NO_MEMORY, str(error))):
+        if not is_out_of_memory(error):
             raise
         print("error: There is not enough memory for this job.", file=sys.stderr)
         return 1

@@ -13,6 +13,7 @@ from ctxaug_jax.experiments.report import write_report
 from ctxaug_jax.experiments.results import Results, Tally
 from ctxaug_jax.experiments.settings import Arm, Experiment
 from ctxaug_jax.experiments.trial import Trial, plan_trials, run_trial
+from ctxaug_jax.networks.pretrained import describe_backbone
 from ctxaug_jax.output import check_apart
 from ctxaug_jax.training.migrations import with_earlier_defaults
 from ctxaug_jax.training.run import check_run_folder, open_run, started_with
@@ -61,9 +62,17 @@ def trial_identities(
     experiment: Experiment, images: Images, trials: Sequence[Trial]
 ) -> dict[Trial, dict[str, Any]]:
     """All that decides each run's result."""
-    data = {"training": describe_data(images.training), "test": describe_data(images.test)}
-    masks = {"masks_digest": describe_masks(images.training)}
-    return {trial: trial.identity(experiment) | data | masks for trial in trials}
+    data = {
+        "training": describe_data(images.training),
+        "test": describe_data(images.test),
+        "masks_digest": describe_masks(images.training),
+        "backbone_digest": describe_backbone(experiment.detector.backbone),
+    }
+    distractors = {
+        name: {"distractors_digest": arm.distractors.digest()} if arm.distractors else {}
+        for name, arm in experiment.arms.items()
+    }
+    return {trial: trial.identity(experiment) | data | distractors[trial.arm] for trial in trials}
 
 
 def _as_started(experiment: Experiment, trials: Sequence[Trial], out: Path) -> Experiment:

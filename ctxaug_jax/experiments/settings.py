@@ -6,6 +6,9 @@ from typing import Annotated, Any, Literal, get_args
 
 from pydantic import Field, PositiveInt
 
+from ctxaug_jax.datasets.dataset import Dataset
+from ctxaug_jax.datasets.digests import describe_data, describe_masks, digest_of
+from ctxaug_jax.datasets.load import load_dataset
 from ctxaug_jax.detector.settings import DetectorSettings
 from ctxaug_jax.gan.settings import GanSettings
 from ctxaug_jax.loaders.detection import GENERATED_SHARE
@@ -35,6 +38,13 @@ class Distractors:
     def __post_init__(self) -> None:
         if not self.paste.classes:
             raise ValueError("name the classes that serve as distractors, in paste.classes")
+
+    def load(self) -> Dataset:
+        return load_dataset(self.data, self.split)
+
+    def digest(self) -> str:
+        data = self.load().training_split()
+        return digest_of(describe_data(data), describe_masks(data))
 
 
 @settings

@@ -10,7 +10,6 @@ from jaxtyping import Float
 
 from ctxaug_jax.boxes import centres
 from ctxaug_jax.datasets.dataset import Dataset
-from ctxaug_jax.datasets.load import load_dataset
 from ctxaug_jax.datasets.splits import listed
 from ctxaug_jax.errors import CtxaugError
 from ctxaug_jax.experiments.data import only_class
@@ -113,7 +112,7 @@ def _distractors(options: Distractors, task: Dataset) -> CopyPaste:
     ours = {name.casefold() for name in task.classes}
     if both := [name for name in options.paste.classes if name.casefold() in ours]:
         raise CtxaugError(f"{listed(both)} can't be a distractor and an object to find as well.")
-    return CopyPaste.fit(load_dataset(options.data, options.split), settings=options.paste)
+    return CopyPaste.fit(options.load(), settings=options.paste)
 
 
 def enlarge_and_reblend(sample: Sample, arm: Arm, rng: np.random.Generator) -> Sample:

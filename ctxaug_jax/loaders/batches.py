@@ -1,8 +1,12 @@
 """Batches that depend only on the seed and the step, made by Grain for any kind of example."""
 
+import itertools
 import os
+import signal
+import sys
 import zlib
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any
@@ -82,6 +86,10 @@ def load_batches(
         stream = stream.mp_prefetch(options, worker_init_fn=partial(_set_up_worker, os.getpid()))
     iterator = iter(stream)
     try:
+        if workers:
+            with _without_main_script():  # Each worker has started once it has made a batch.
+                first = list(itertools.islice(iterator, workers))
+            yield from first
         yield from iterator
     except RuntimeError as error:
         if "terminated unexpectedly" not in str(error):  # Grain has no class for it.
@@ -92,6 +100,21 @@ def load_batches(
         ) from error
     finally:
         iterator.close()
+
+
+@contextmanager
+def _without_main_script() -> Iterator[None]:
+    """Keep processes that are spawned meanwhile from running the user's script again.
+
+    They have no need of it: Grain sends what the script defines by value.
+    """
+    script = vars(sys.modules["__main__"])
+    origin = {name: script[name] for name in ("__file__", "__spec__") if name in script}
+    script.update(dict.fromkeys(origin))
+    try:
+        yield
+    finally:
+        script.update(origin)
 
 
 def host_batches(
@@ -148,3 +171,5 @@ def _order(count: int, seed: int, epoch: int) -> np.ndarray:
 
 def _set_up_worker(parent: int, index: int, count: int) -> None:
     set_up_worker(parent)
+    # A scheduler signals every process of a job, and the parent needs batches until it has saved.
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)

@@ -29,6 +29,12 @@ def compute_dtype() -> DTypeLike:
     return jnp.float32 if on_cpu() else jnp.bfloat16
 
 
+def describe_precision() -> str:
+    """The arithmetic's part of a run's identity."""
+    products = jax.default_matmul_precision.value
+    return jnp.dtype(compute_dtype()).name + (f" with {products} products" if products else "")
+
+
 def convolve(
     x: Float[Array, "batch height width inputs"],
     kernel: Float[Array, "size size inputs outputs"],

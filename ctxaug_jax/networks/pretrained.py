@@ -1,5 +1,6 @@
 """ImageNet weights for `ResNet`, from Hugging Face or a local safetensors file."""
 
+import hashlib
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -15,6 +16,8 @@ from ctxaug_jax.errors import CtxaugError
 from ctxaug_jax.networks.resnet import Architecture, ResNet
 
 _TIMM_NAMES = {"kernel": "weight", "scale": "weight", "mean": "running_mean", "var": "running_var"}
+# The classifier, and a counter that PyTorch's batch norm keeps.
+_NOT_BACKBONE = r"fc\.(weight|bias)|.*\.num_batches_tracked"
 
 
 def load_backbone(source: str) -> tuple[Architecture, dict[str, Any]]:
@@ -27,11 +30,26 @@ def load_backbone(source: str) -> tuple[Architecture, dict[str, Any]]:
     tensors = read_tensors(source)
     try:
         architecture = _architecture_of(tensors)
-        return architecture, unflatten_dict(dict(_convert(tensors, architecture)))
+        variables = dict(_convert(tensors, architecture))
     except (KeyError, ValueError) as error:
         raise CtxaugError(
             f"{source} is not a plain ResNet with timm's names: {error} is missing or doesn't fit."
         ) from error
+    left = set(tensors) - set(map(timm_name, variables))
+    if unused := sorted(name for name in left if not re.fullmatch(_NOT_BACKBONE, name)):
+        raise CtxaugError(
+            f"{source} is not a plain ResNet: it has {len(unused)} more tensors, such as "
+            f"{unused[0]}, without which its features would be wrong."
+        )
+    return architecture, unflatten_dict(variables)
+
+
+def describe_backbone(source: str) -> str:
+    """Pretrained weights' part of a run's identity."""
+    digest = hashlib.sha256()
+    for _, tensor in sorted(read_tensors(source).items()):
+        digest.update(tensor.tobytes())
+    return digest.hexdigest()[:16]
 
 
 def read_tensors(source: str) -> dict[str, np.ndarray]:

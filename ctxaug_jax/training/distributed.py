@@ -1,10 +1,16 @@
 """Joining the processes of several hosts into one JAX program."""
 
+import itertools
+
 import jax
 from pydantic import NonNegativeInt, PositiveInt
 
+from ctxaug_jax.compilation import default_cache
 from ctxaug_jax.errors import CtxaugError
 from ctxaug_jax.settings import settings
+
+_WAIT_HOURS = 12
+_meetings = itertools.count()
 
 
 @settings
@@ -33,6 +39,14 @@ class Hosts:
 
 def join_hosts(hosts: Hosts) -> None:
     """Wait for the other processes. Call it before JAX computes anything."""
+    if not (hosts.auto or hosts.coordinator):
+        return
+    # That service would take SIGTERM for itself, also while nothing is training.
+    jax.config.update("jax_enable_preemption_service", False)
+    # Only the first host fills a cache. On a disk of its own, it would then skip compilations in
+    # which the others wait for it to autotune.
+    if jax.config.jax_compilation_cache_dir == str(default_cache()):
+        jax.config.update("jax_enable_compilation_cache", False)
     try:
         if hosts.auto:
             jax.distributed.initialize()
@@ -48,3 +62,11 @@ def join_hosts(hosts: Hosts) -> None:
             )
     except (ValueError, RuntimeError) as error:
         raise CtxaugError(f"Can't join the other hosts: {error}") from error
+
+
+def wait_for_hosts() -> None:
+    """Let slower hosts finish downloading and preparing. A collective would give up in minutes."""
+    if jax.process_count() > 1:
+        from orbax.checkpoint.multihost import get_barrier_sync_fn  # Orbax is slow to import.
+
+        get_barrier_sync_fn()(key=f"ready{next(_meetings)}", timeout_ms=_WAIT_HOURS * 3_600_000)

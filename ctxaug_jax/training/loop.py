@@ -2,6 +2,7 @@
 
 import logging
 import math
+import threading
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing
@@ -9,13 +10,16 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.experimental import multihost_utils
-from jaxtyping import Array
+from jaxtyping import Array, Bool
 
 from ctxaug_jax.errors import CtxaugError
 from ctxaug_jax.progress import progress_bar
+from ctxaug_jax.training.distributed import wait_for_hosts
 from ctxaug_jax.training.mesh import make_mesh, replicate, replicated, shard
+from ctxaug_jax.training.preemption import deferred_sigterm
 from ctxaug_jax.training.run import Run
 from ctxaug_jax.training.step import Batch, Metrics
 
@@ -112,15 +116,22 @@ def _require_finite(finite: bool, step: int, run: Run | None) -> None:
         )
 
 
-def _all_finite(tree: Any) -> bool:
-    return all(np.isfinite(leaf).all() for leaf in jax.device_get(jax.tree.leaves(tree)))
+@jax.jit
+def _all_finite(tree: Any) -> Bool[Array, ""]:
+    return jnp.stack([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(tree)]).all()
 
 
-def _is_due(deadline: float, step: int) -> bool:
-    due = time.monotonic() >= deadline
-    if jax.process_count() == 1:
-        return due
-    return step % _STEPS_BETWEEN_HOST_VOTES == 0 and bool(multihost_utils.broadcast_one_to_all(due))
+def _vote(deadline: float, preempted: threading.Event, step: int) -> tuple[bool, bool]:
+    """Whether a checkpoint is due and whether to stop, alike on all hosts. One host is enough."""
+    wishes = np.array([time.monotonic() >= deadline, preempted.is_set()])
+    if jax.process_count() > 1:
+        if step % _STEPS_BETWEEN_HOST_VOTES:
+            return False, False
+        wishes = multihost_utils.process_allgather(wishes).any(axis=0)
+    due, stop = wishes.tolist()
+    if stop:
+        preempted.set()
+    return due, stop
 
 
 def _on_devices(batches: Iterable[Batch]) -> Generator[Batch, None, None]:
@@ -144,7 +155,8 @@ def train(
 ) -> State:
     """Train on all devices of all hosts, and return the last state, or with stopping the best.
 
-    A resumed run ends with the same bytes as an unbroken one.
+    On a CPU, a resumed run ends with the same bytes as an unbroken one. If the run has checkpoints,
+    SIGTERM on any host saves one and raises `SystemExit` on all.
 
     Args:
         step: `step(state, batch, key) -> (state, metrics)`, where the metrics include `loss`.
@@ -161,6 +173,7 @@ def train(
         log_every: The number of steps that each row of metrics averages.
         description: The label of the progress bar.
     """
+    wait_for_hosts()
     mesh = make_mesh()
     phases = {
         start: jax.jit(function, donate_argnums=0, out_shardings=replicated(mesh))
@@ -171,11 +184,12 @@ def train(
     best = _best(state, math.inf, 0) if early_stopping else {}
     done, meter = 0, _Meter(run, log_every)
     with ExitStack() as stack:
-        checkpoints = None
+        checkpoints, preempted = None, threading.Event()
         if run and run.checkpoints:
             from ctxaug_jax.training.checkpoints import Checkpoints  # Orbax is slow to import.
 
-            checkpoints = stack.enter_context(closing(Checkpoints(run.folder / "checkpoints")))
+            preempted = stack.enter_context(deferred_sigterm())
+            checkpoints = stack.enter_context(Checkpoints(run.folder / "checkpoints"))
             done, (state, best) = checkpoints.restore((state, best))
             run.forget_after(done)
             if done:
@@ -187,8 +201,8 @@ def train(
         bar = stack.enter_context(progress_bar())
         task = bar.add_task(description, total=steps, completed=done)
         stream = stack.enter_context(closing(_on_devices(() if is_over() else batches(done))))
-        deadline = time.monotonic() + checkpoint_seconds
-        while not is_over():
+        deadline, stop = time.monotonic() + checkpoint_seconds, False
+        while not (is_over() or stop):
             compiled = phases[max(start for start in phases if start <= done)]
             # Dispatch doesn't wait, so the next batch reaches the devices while this one runs.
             state, metrics = compiled(state, meter.fetch(stream), key)
@@ -201,10 +215,11 @@ def train(
             if early_stopping and (done % early_stopping.every == 0 or done == steps):
                 meter.settle(flush=True)
                 best = early_stopping.update(best, state, done, run)
-            if is_over() or (run and _is_due(deadline, done)):
+            due, stop = _vote(deadline, preempted, done)
+            if is_over() or stop or (run and due):
                 deadline = time.monotonic() + checkpoint_seconds
-                meter.settle(flush=is_over())
-                _require_finite(_all_finite(state), done, run)
+                meter.settle(flush=is_over() or stop)
+                _require_finite(bool(_all_finite(state)), done, run)
                 if checkpoints:
                     checkpoints.save(done, (state, best))
             bar.update(task, completed=done, description=f"{description}, loss {meter.loss:.3f}")

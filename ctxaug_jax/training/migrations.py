@@ -15,6 +15,8 @@ T = TypeVar("T")
 
 # Paste settings that a stored identity may lack, with the values that it amounts to.
 _ADDED = {"balance": False, "repeat_rare": False, "exclude": [], "random_share": 0.0}
+# What a stored identity may lack, and then can't be checked.
+_UNRECORDED = "masks_digest", "backbone_digest", "distractors_digest", "precision"
 # What runs got without asking, before the default changed.
 _EARLIER_DEFAULTS: dict[tuple[str, ...], Any] = {
     ("paste", "balance"): False,
@@ -33,6 +35,11 @@ def with_added_settings(identity: Mapping[str, Any]) -> dict[str, Any]:
     pastes = [name.removesuffix("max_pastes") for name in identity if name.endswith(".max_pastes")]
     added = {paste + name: value for paste in pastes for name, value in _ADDED.items()}
     return {**added, **identity}
+
+
+def with_added_digests(identity: Mapping[str, Any], now: Mapping[str, Any]) -> dict[str, Any]:
+    """A stored identity, with the present value of what its release did not record."""
+    return {**{name: now[name] for name in _UNRECORDED if name in now}, **identity}
 
 
 def with_earlier_defaults(options: T, started: Mapping[str, Any] | None, prefix: str = "") -> T:

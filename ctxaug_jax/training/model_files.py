@@ -13,7 +13,7 @@ from flax.errors import FlaxError
 from flax.traverse_util import flatten_dict, unflatten_dict
 
 from ctxaug_jax.datasets.tree import read_json
-from ctxaug_jax.errors import CtxaugError
+from ctxaug_jax.errors import CtxaugError, require_local
 from ctxaug_jax.output import write_atomically
 from ctxaug_jax.settings import from_plain, to_plain
 from ctxaug_jax.training.step import Variables
@@ -34,7 +34,7 @@ def save_model(folder: str | Path, kind: str, description: Any, variables: Varia
     """
     if jax.process_index() != 0:
         return
-    folder = Path(folder)
+    folder = require_local(folder)
     folder.mkdir(parents=True, exist_ok=True)
     tensors = {k: np.array(v, order="C") for k, v in flatten_dict(variables, sep="/").items()}
     write_atomically(folder / "model.safetensors", safetensors.numpy.save(tensors))
@@ -48,7 +48,7 @@ def load_model(
     folder: str | Path, kind: str, description: type[Description]
 ) -> tuple[Description, dict[str, Any]]:
     """Read what `save_model` wrote: an instance of `description`, and the variables."""
-    folder = Path(folder)
+    folder = require_local(folder)
     path = folder / "model.json"
     if not path.is_file():
         unfinished = (folder / "run.json").exists()

@@ -1,5 +1,6 @@
 """The folder of a training run: whose it is, what it was started with, and its metrics."""
 
+import errno
 import hashlib
 import json
 from collections.abc import Iterator, Mapping
@@ -12,13 +13,15 @@ import filelock
 import jax
 from flax.traverse_util import flatten_dict
 
-from ctxaug_jax.errors import CtxaugError
+from ctxaug_jax.errors import CtxaugError, require_local
 from ctxaug_jax.output import write_atomically
-from ctxaug_jax.training.migrations import with_added_settings
+from ctxaug_jax.training.migrations import with_added_digests, with_added_settings
 
 _IDENTITY, _LOCK, _METRICS = "run.json", ".lock", "metrics.jsonl"
 #: Of a run's folder, checkpoints included. A `run.json` with no version has the first.
-_FORMAT_VERSION = 1
+_FORMAT_VERSION = 2
+# How a file system says that it has no `flock`, as Lustre and NFS may.
+_NO_LOCKS = errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP
 
 
 @dataclass(frozen=True)
@@ -73,18 +76,27 @@ def open_run(folder: str | Path, identity: Mapping[str, Any]) -> Iterator[Run]:
     folder.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
         if jax.process_index() == 0:
-            try:
-                stack.enter_context(filelock.FileLock(folder / _LOCK, blocking=False))
-            except filelock.Timeout as error:
-                raise CtxaugError(f"Another run is training in {folder}.") from error
+            _lock(folder, stack)
             stored = {"format_version": _FORMAT_VERSION, **identity}
             write_atomically(folder / _IDENTITY, json.dumps(stored, indent=2).encode())
         yield Run(folder)
 
 
+def _lock(folder: Path, stack: ExitStack) -> None:
+    # A lock that is only a file would outlive a killed job, and keep its successor out.
+    lock = filelock.FileLock(folder / _LOCK, blocking=False, fallback_to_soft=False)
+    try:
+        stack.enter_context(lock)
+    except filelock.Timeout as error:
+        raise CtxaugError(f"Another run is training in {folder}.") from error
+    except OSError as error:
+        if error.errno not in _NO_LOCKS:
+            raise
+
+
 def started_with(folder: Path) -> dict[str, Any] | None:
     """The identity of the run in a folder, by dotted names. None if there is none to resume."""
-    if folder.is_file():
+    if require_local(folder).is_file():
         raise CtxaugError(f"{folder} is a file; training needs a folder.")
     names = {path.name for path in folder.glob("[!.]*")}
     if names <= {_IDENTITY}:  # A run that failed before its first step has nothing to lose.
@@ -106,8 +118,7 @@ def check_run_folder(folder: Path, identity: Mapping[str, Any]) -> None:
     if (before := started_with(folder)) is None:
         return
     now = flatten_dict(json.loads(json.dumps(identity)), sep=".")
-    if "masks_digest" in now:  # Not every release has recorded it.
-        before.setdefault("masks_digest", now["masks_digest"])
+    before = with_added_digests(before, now)
     changes = [
         f"{name} was {before.get(name)!r} and is now {now.get(name)!r}"
         for name in before | now

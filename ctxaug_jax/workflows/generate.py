@@ -47,7 +47,7 @@ class GenerateSettings:
     keep_all: bool = False
     """Keep images whether or not their labels hold. For study, not for training."""
     seed: Seed = 0
-    """The same seed gives the same bytes."""
+    """On one CPU, the same seed gives the same bytes."""
 
 
 @dataclass

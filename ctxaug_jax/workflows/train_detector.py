@@ -19,6 +19,8 @@ from ctxaug_jax.errors import CtxaugError
 from ctxaug_jax.evaluation.generated import UNCONFIRMED
 from ctxaug_jax.loaders.batches import host_batches
 from ctxaug_jax.loaders.detection import GENERATED_SHARE, Augmenter, DetectionExamples
+from ctxaug_jax.networks.conv import describe_precision
+from ctxaug_jax.networks.pretrained import describe_backbone
 from ctxaug_jax.settings import Share, settings, to_plain
 from ctxaug_jax.training.loop import train
 from ctxaug_jax.training.mesh import check_batch_size
@@ -141,6 +143,8 @@ def _identity(
     if options.placement != "none":
         identity["masks_digest"] = describe_masks(data)
     return identity | {
+        "precision": describe_precision(),
+        "backbone_digest": describe_backbone(options.backbone),
         "data": describe_data(data),
         "generated": generated and describe_data(generated),
     }

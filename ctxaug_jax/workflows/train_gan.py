@@ -16,6 +16,7 @@ from ctxaug_jax.gan.settings import GanSettings
 from ctxaug_jax.gan.training import GanState, init_gan, make_gan_step
 from ctxaug_jax.loaders.batches import host_batches, load_batches
 from ctxaug_jax.loaders.layouts import LayoutExamples
+from ctxaug_jax.networks.conv import describe_precision
 from ctxaug_jax.reports.curves import save_training_curves
 from ctxaug_jax.reports.sheets import save_sheet, with_boxes
 from ctxaug_jax.settings import to_plain
@@ -54,7 +55,7 @@ def train_gan(
     if detector:
         detector.require_classes(data.classes[k] for k in np.unique(layouts.labels[layouts.valid]))
         _warn_of_resolution(detector, shape.size)
-    identity = to_plain(options) | {"data": describe_data(data)}
+    identity = to_plain(options) | {"data": describe_data(data), "precision": describe_precision()}
     identity["detector"] = detector and describe_weights(detector.variables)
     del identity["workers"], identity["checkpoint_seconds"], identity["sheets"]
 

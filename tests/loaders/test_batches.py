@@ -1,5 +1,7 @@
 import os
 import signal
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -44,6 +46,20 @@ def test_a_resumed_run_in_workers_gets_the_same_batches_and_starts_no_back_end()
     for name in ("index", "step", "noise"):
         np.testing.assert_array_equal(resumed[name], whole[name][2:])
     assert not resumed["back_end"].any()
+
+
+def test_a_script_needs_no_guard_and_its_workers_outlast_sigterm(tmp_path):
+    (script := tmp_path / "script.py").write_text(
+        "import signal, numpy, ctxaug_jax\n"
+        "def example(draw):\n"
+        "    signal.raise_signal(signal.SIGTERM)\n"
+        "    return numpy.int32(draw.step)\n"
+        "print('started')\n"
+        "batches = ctxaug_jax.load_batches(example, 5, batch_size=1, steps=3, workers=2)\n"
+        "print([int(batch[0]) for batch in batches], __file__)\n"
+    )
+    shown = subprocess.check_output([sys.executable, script], text=True, timeout=120)
+    assert shown == f"started\n[0, 1, 2] {script}\n"
 
 
 def test_the_shares_of_the_hosts_make_up_the_batch():

@@ -49,6 +49,14 @@ def test_unusable_files_are_named(tmp_path):
         load_backbone(str(path))
 
 
+def test_weights_that_would_be_used_only_in_part_are_refused(tmp_path):
+    tensors = random_timm_resnet((1, 1, 1, 1), bottleneck=False, width=8)
+    tensors["layer1.0.se.fc1.weight"] = np.zeros((2, 8, 1, 1), np.float32)
+    safetensors.numpy.save_file(tensors, path := tmp_path / "seresnet.safetensors")
+    with pytest.raises(CtxaugError, match=r"1 more tensors, such as layer1\.0\.se\.fc1"):
+        load_backbone(str(path))
+
+
 def test_a_download_that_breaks_off_is_explained(monkeypatch):
     def break_off(*arguments):
         raise Exception("the connection closed")  # The client's own are no OSErrors either.

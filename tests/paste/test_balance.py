@@ -58,6 +58,17 @@ def test_the_loader_shows_each_image_in_proportion_to_its_repeat_factor(options,
     assert shown[22:].mean() / shown[:22].mean() == pytest.approx(factor, rel=0.08)
 
 
+def test_a_rare_object_is_an_images_last_paste_unless_the_user_asks_for_the_class():
+    def labels(**options):
+        paste = ca.CopyPaste.fit(DATA, settings=ca.PasteSettings(**options))
+        plans = (paste.plan(record, rng([n, 1])) for n, record in enumerate(DATA.records * 4))
+        pasted = paste.bank.entries["label"]
+        return {tuple(pasted[[one.cutout for one in plan.pastes]]) for plan in plans}
+
+    assert {(1,), (0, 1)} <= labels() <= {(1,), (0, 1), (0, 0), (0,)}
+    assert (1, 1) in labels(classes=("rare",))
+
+
 class Prior:
     """A context model as sure of each class as its share allows. The rare one belongs on top."""
 

@@ -1,7 +1,11 @@
+from functools import partial
+from pathlib import Path
+
 import numpy as np
 import pytest
 
-from ctxaug_jax import CtxaugError
+from ctxaug_jax import CtxaugError, make_scenes, save_dataset
+from ctxaug_jax.cli.main import main
 from ctxaug_jax.settings import settings
 from ctxaug_jax.training.model_files import load_model, save_model
 from ctxaug_jax.training.run import open_run
@@ -51,6 +55,21 @@ def test_changed_settings_are_named(tmp_path):
         pass
     with pytest.raises(CtxaugError, match="training is unfinished"):
         load_model(tmp_path, "toy", Card)
+
+
+def test_a_bucket_is_refused_and_not_taken_for_a_local_folder(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    for url in ("gs://bucket/x", Path("s3://bucket/x")):
+        for write in (
+            open_run(url, {}).__enter__,
+            partial(save_model, url, "toy", Card(classes=()), {}),
+            partial(save_dataset, make_scenes(1), url, "coco"),
+        ):
+            with pytest.raises(CtxaugError, match=":// paths are not supported"):
+                write()
+    assert main(["convert", "data", "--out=gs://bucket/x", "--format", "coco"]) == 1
+    assert "gs:// paths" in capsys.readouterr().err
+    assert not list(tmp_path.iterdir())
 
 
 def test_two_runs_cannot_share_a_folder(tmp_path):

@@ -1,16 +1,21 @@
+import errno
 import json
 import logging
+import os
 import resource
 import shutil
+import signal
 import time
+from pathlib import Path
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+import orbax.checkpoint as ocp
 import pytest
 
-from ctxaug_jax import CtxaugError
+from ctxaug_jax import Checkpoints, CtxaugError
 from ctxaug_jax.training.loop import EarlyStopping, train
 from ctxaug_jax.training.run import open_run
 from ctxaug_jax.training.step import Aux, create_state, make_step
@@ -98,8 +103,8 @@ def test_brackets_in_the_path_do_not_keep_a_run_from_resuming(tmp_path):
 
 def test_a_half_written_checkpoint_is_passed_over_and_cleared(tmp_path):
     fit(batches_of(), 3, tmp_path)
-    half = tmp_path / "checkpoints" / "4.orbax-checkpoint-tmp"
-    shutil.copytree(tmp_path / "checkpoints" / "2", half)
+    half = shutil.copytree(tmp_path / "checkpoints" / "2", tmp_path / "checkpoints" / "9")
+    (half / "commit_success.txt").unlink()
     assert as_bytes(fit(batches_of(), 6, tmp_path)) == as_bytes(fit(batches_of(), 6))
     assert not half.exists()
 
@@ -111,6 +116,69 @@ def test_a_damaged_checkpoint_gives_way_to_the_one_before(tmp_path):
         if path.is_file() and "METADATA" not in path.name:
             path.write_bytes(path.read_bytes()[:9])
     assert as_bytes(fit(batches_of(), 3, tmp_path)) == as_bytes(fit(batches_of(), 3))
+
+
+@pytest.mark.parametrize("fault", [OSError("Stale file handle"), MemoryError()])
+def test_a_read_that_fails_deletes_nothing(tmp_path, monkeypatch, fault):
+    like, restore = {"w": np.zeros(2)}, ocp.CheckpointManager.restore
+    with Checkpoints(tmp_path) as checkpoints:
+        for step in (1, 2):
+            checkpoints.save(step, {"w": np.full(2, float(step))})
+
+    def failing(manager, step, **options):
+        if step == 2:
+            raise fault
+        return restore(manager, step, **options)
+
+    with monkeypatch.context() as patch, Checkpoints(tmp_path) as checkpoints:
+        patch.setattr(ocp.CheckpointManager, "restore", failing)
+        if isinstance(fault, MemoryError):
+            with pytest.raises(MemoryError):
+                checkpoints.restore(like)
+        else:
+            assert checkpoints.restore(like)[0] == 1
+    with Checkpoints(tmp_path) as checkpoints:
+        step, tree = checkpoints.restore(like)
+    assert (step, tree["w"].tolist()) == (2, [2, 2])
+
+
+def test_arrays_are_restored_by_name_and_not_by_place(tmp_path):
+    with Checkpoints(tmp_path) as checkpoints:
+        checkpoints.save(1, {"mean": np.zeros(2), "var": np.ones(2)})
+    with Checkpoints(tmp_path) as checkpoints, pytest.raises(CtxaugError, match="Nothing was"):
+        checkpoints.restore({"bias": np.zeros(2), "mean": np.ones(2)})
+
+
+def test_a_run_resumes_where_folders_cannot_be_renamed_or_files_locked(tmp_path, monkeypatch):
+    def files_only(move):
+        def moved(source, target, **options):
+            if Path(source).is_dir():
+                raise OSError(errno.EMFILE, "Too many open files")  # as gcsfuse says it
+            move(source, target, **options)
+
+        return moved
+
+    def no_flock(*_):
+        raise OSError(errno.ENOSYS, "Function not implemented")
+
+    for name in ("rename", "replace"):
+        monkeypatch.setattr(os, name, files_only(getattr(os, name)))
+    monkeypatch.setattr("fcntl.flock", no_flock)
+    fit(batches_of(), 2, tmp_path)
+    (tmp_path / ".lock").write_text("1\nanother-host\n")  # what a killed job leaves
+    assert int(fit(batches_of(stop_at=0), 3, tmp_path).step) == 3
+
+
+def test_sigterm_saves_the_step_that_it_came_in_and_exits(tmp_path):
+    line = {"params": {"slope": np.float32(0), "offset": np.float32(0)}}
+    arguments = make_step(noisy_line, OPTIMIZER), create_state(line, OPTIMIZER), batches_of()
+    preempt = {3: lambda *_: signal.raise_signal(signal.SIGTERM)}
+    before = signal.getsignal(signal.SIGTERM)
+    with open_run(tmp_path, {}) as run, pytest.raises(SystemExit, match="143"):
+        train(*arguments, steps=5, run=run, watchers=preempt)
+    assert signal.getsignal(signal.SIGTERM) == before
+    assert [path.name for path in (tmp_path / "checkpoints").iterdir()] == ["3"]
+    assert as_bytes(fit(batches_of(stop_at=2), 5, tmp_path)) == as_bytes(fit(batches_of(), 5))
 
 
 def test_a_non_finite_loss_stops_the_run_and_keeps_the_last_good_checkpoint(tmp_path):

@@ -7,6 +7,7 @@ import time
 from dataclasses import replace
 from functools import partial
 
+import jax
 import numpy as np
 import pytest
 
@@ -14,6 +15,7 @@ from ctxaug_jax.cli.main import main
 from ctxaug_jax.datasets.load import load_dataset
 from ctxaug_jax.datasets.write import save_dataset
 from ctxaug_jax.errors import CtxaugError
+from ctxaug_jax.networks import pretrained
 from ctxaug_jax.recipes import load_settings
 from ctxaug_jax.workflows.detect import detect
 from ctxaug_jax.workflows.train_detector import TrainDetectorSettings, train_detector
@@ -77,6 +79,19 @@ def test_changed_settings_or_data_are_refused_by_name(job, unbroken):
     swapped = data.with_records(replace(one, masks=one.masks[::-1]) for one in data.records)
     with pytest.raises(CtxaugError, match="masks_digest was"):
         train_detector(swapped, unbroken, options)
+
+
+def test_another_precision_or_other_weights_under_one_name_are_refused(job, unbroken, monkeypatch):
+    data, options = load_dataset(job[0]), load_settings(TrainDetectorSettings, job[1])
+    with (
+        jax.default_matmul_precision("bfloat16"),
+        pytest.raises(CtxaugError, match="precision was 'float32' and is now 'float32 with bf"),
+    ):
+        train_detector(data, unbroken, options)
+    halved = {name: one / 2 for name, one in pretrained.read_tensors(options.backbone).items()}
+    monkeypatch.setattr(pretrained, "read_tensors", lambda _: halved)
+    with pytest.raises(CtxaugError, match="backbone_digest was"):
+        train_detector(data, unbroken, options)
 
 
 def test_a_run_that_never_began_does_not_hold_its_folder(job, tmp_path):
