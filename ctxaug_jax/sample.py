@@ -106,7 +106,7 @@ class Annotation:
         values: dict[str, Any] = {
             "boxes": boxes.reshape(count, 4),
             "labels": labels,
-            "masks": tuple(map(self._as_mask, () if self.masks is None else self.masks)) or absent,
+            "masks": self._as_masks() or absent,
             "keypoints": self._as_keypoints() or absent,
         }
         if self.extras and len(self.extras.objects) not in (0, count):
@@ -119,9 +119,11 @@ class Annotation:
                 raise CtxaugError(f"{self.id}: {count} labels, but {len(value)} in `{name}`.")
             object.__setattr__(self, name, value)
 
-    def _as_mask(self, mask: Any) -> Mask | None:
-        if mask is None or isinstance(mask, Mask):
-            return mask
+    def _as_masks(self) -> tuple[Mask | None, ...]:
+        given = () if self.masks is None else self.masks
+        return tuple([m if m is None or isinstance(m, Mask) else self._bitmap(m) for m in given])
+
+    def _bitmap(self, mask: Any) -> Bitmap:
         size = getattr(self, "size", np.shape(mask))
         if np.shape(mask) != size or len(size) != 2:
             raise CtxaugError(f"{self.id}: a mask has the shape {np.shape(mask)}, not {size}.")

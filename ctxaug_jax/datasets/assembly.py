@@ -193,10 +193,17 @@ def _usable_objects(
 
 def _check_units(objects: Sequence[Found], frame: tuple[int, int], draft: Draft) -> None:
     """Refuse boxes in fractions, and polygons in fractions that have no box or one in pixels."""
+    first = objects[0] if objects else None
+    if not first or (first.box and first.box[2] > MAX_FRACTION and not _starts_small(first.mask)):
+        return  # One object in pixels settles it, and this runs for every image.
     where = f"{draft.origin}, for {draft.name!r}"
     check_pixels((one.box for one in objects if one.box is not None), frame, where)
     larger = (one.mask for one in objects if one.box is None or max(one.box) > MAX_FRACTION)
     check_pixels((one.rings[0].flat for one in larger if isinstance(one, Polygons)), frame, where)
+
+
+def _starts_small(mask: Mask | None) -> bool:
+    return not isinstance(mask, Polygons) or mask.rings[0].item(0) <= MAX_FRACTION
 
 
 def _clip(found: Found, frame: tuple[int, int], name: str) -> Found | Unusable:
@@ -204,12 +211,12 @@ def _clip(found: Found, frame: tuple[int, int], name: str) -> Found | Unusable:
     if box is None:
         return Unusable(repr(name), "it has no box and no mask")
     (left, top, right, bottom), (height, width) = box, frame
+    if 0 <= left < left + 1 < right <= width and 0 <= top < top + 1 < bottom <= height:
+        return found if box is found.box else found._replace(box=box)
     if not math.isfinite(left + top + right + bottom):
         return Unusable(repr(name), "its box is not four numbers")
     if right - left < _THINNEST or bottom - top < _THINNEST:
         return Unusable(repr(name), "its box has no area")
-    if box is found.box and left >= 0 and top >= 0 and right <= width and bottom <= height:
-        return found
     left, top, right, bottom = max(left, 0), max(top, 0), min(right, width), min(bottom, height)
     if right - left < _THINNEST or bottom - top < _THINNEST:
         return Unusable(repr(name), "its box is outside the image")
@@ -256,7 +263,7 @@ def _record(
         labels=np.array(columns.get("label", ()), np.int32),
         masks=columns.get("mask", ()),
         keypoints=columns.get("keypoints", ()),
-        **{name: np.array(values, bool) for name, values in flags.items()},
+        **{name: np.array(values, bool) for name, values in flags.items() if any(values)},
     )
 
 

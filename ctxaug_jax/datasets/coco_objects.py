@@ -31,7 +31,8 @@ def pack_rings(entry: Json) -> Json:
 
 def _points(ring: Any) -> np.ndarray:
     """Flat or paired numbers as one array. A reshaped view would be a second, for every ring."""
-    points = np.array(ring, float)
+    flat = ring and type(ring) is list and type(ring[0]) is not list
+    points = np.fromiter(ring, float, len(ring)) if flat else np.array(ring, float)
     if points.size % 2:
         raise ValueError("half a point")
     points.resize((points.size // 2, 2), refcheck=False)
@@ -58,9 +59,10 @@ def read_objects(
                 f"{origin}: annotation {entry.get('id')!r} has the category id {category!r}, "
                 "which is not in `categories`."
             )
-        box, mask, estimated = _box(take("bbox", None)), None, take("estimated_mask", False)
+        box, mask = _box(take("bbox", None)), None
+        estimated = "estimated_mask" in entry and flag(take("estimated_mask"))
         if segmentation := take("segmentation", None):
-            mask = _mask(segmentation, frame, flag(estimated), origin)
+            mask = _mask(segmentation, frame, estimated, origin)
             if mask is None:
                 yield Unusable(f"the mask of annotation {entry.get('id')!r}", "it is malformed")
         elif box and "attributes" in entry:

@@ -125,7 +125,10 @@ def polygons(
     """The mask of those (N, 2) rings that can enclose anything, if there are any."""
     # Filling costs memory in proportion to a ring's length. The bound also rules out NaN.
     bound = (10 * max(frame)) ** 2
-    usable = [one for one in rings if len(one) >= 3 and np.vdot(one, one) < bound * len(one)]
+    usable = []
+    for ring in rings:
+        if (count := len(ring)) >= 3 and np.vdot(ring, ring) < bound * count:
+            usable.append(ring)
     return Polygons(tuple(usable), frame, estimated) if usable else None
 
 

@@ -4,7 +4,6 @@ import io
 import struct
 import warnings
 from dataclasses import dataclass
-from pathlib import Path
 from typing import IO, cast
 
 import PIL.Image
@@ -25,6 +24,7 @@ ENCODINGS = {
 
 _WIDELY_READ = ("JPEG", "PNG", "BMP", "WEBP")
 _EXIF_ORIENTATION = 0x0112
+_USUAL_HEADER_BYTES = 1024
 _JPEG_START, _TIFF_STARTS = b"\xff\xd8", (b"II", b"MM")
 _JPEG_FRAMES, _JPEG_COMMENT = {0xFFC0, 0xFFC1, 0xFFC2}, 0xFFFE
 # What may come before the frame: tables, a restart interval, a comment and applications' data.
@@ -58,9 +58,10 @@ class Header:
         return self.rgb and self.orientation == 1
 
 
-def read_header(source: Path | bytes, name: str) -> Header:
+def read_header(source: str | bytes, name: str) -> Header:
+    """The header of the file at a path, or of encoded bytes."""
     try:
-        with io.BytesIO(source) if isinstance(source, bytes) else source.open("rb") as file:
+        with _open(source) as file:
             if (start := file.read(2)) in _TIFF_STARTS:
                 header = _tiff_header(file, name)
             else:
@@ -73,6 +74,12 @@ def read_header(source: Path | bytes, name: str) -> Header:
     if header.size[0] * header.size[1] > MAX_PIXELS:
         raise CtxaugError(f"The image {name} is too large: the limit is {MAX_PIXELS:,} pixels.")
     return header
+
+
+def _open(source: str | bytes) -> io.BufferedIOBase:
+    if isinstance(source, bytes):
+        return io.BytesIO(source)
+    return io.BufferedReader(io.FileIO(source), _USUAL_HEADER_BYTES)
 
 
 def _plain_jpeg_header(file: io.BufferedIOBase) -> Header | None:

@@ -3,6 +3,7 @@
 import copy
 import hashlib
 import io
+import os
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -104,13 +105,18 @@ class ImageFile(StoredImage):
     """An image on disk. Only its header is read until the pixels are asked for."""
 
     def __init__(self, path: str | Path) -> None:
-        self.path = Path(path).absolute()
-        self.name = self.path.name
-        self.header = read_header(self.path, str(path))
+        # As text, since making a `Path` takes as long as reading a header.
+        self._path = str(path if os.path.isabs(path) else Path(path).absolute())  # noqa: PTH117
+        self.name = os.path.basename(self._path)  # noqa: PTH119
+        self.header = read_header(self._path, str(path))
         self.size = turn_size(self.header.size, self.header.orientation)
 
+    @property
+    def path(self) -> Path:
+        return Path(self._path)
+
     def __str__(self) -> str:
-        return str(self.path)
+        return self._path
 
     def read_bytes(self, start: int = 0) -> bytes:
         try:

@@ -11,7 +11,9 @@ from ctxaug_jax.datasets.splits import is_plain, role
 
 def fold(name: str) -> str:
     """A path whatever its case, slashes, form of accents, or a web address's percent signs."""
-    return unicodedata.normalize("NFC", unquote(name)).casefold().replace("\\", "/")
+    if "%" in name or not name.isascii():
+        name = unicodedata.normalize("NFC", unquote(name))
+    return name.casefold().replace("\\", "/")
 
 
 def base_name(path: str) -> str:
@@ -24,8 +26,8 @@ def folder_of(path: str) -> str:
 
 def suffix_of(path: str) -> str:
     """The suffix, in lower case."""
-    _, dot, suffix = base_name(path).rpartition(".")
-    return f".{suffix.lower()}" if dot else ""
+    _, dot, suffix = path.rpartition(".")
+    return f".{suffix.lower()}" if dot and "/" not in suffix and "\\" not in suffix else ""
 
 
 def stem_of(path: str) -> str:

@@ -37,6 +37,7 @@ def _words(name: str) -> tuple[str, ...]:
     return tuple(filter(None, bare))
 
 
+@lru_cache(maxsize=4096)
 def role(name: str) -> str | None:
     """What a split's or a folder's name says it is: "train", "val", "test" or "trainval"."""
     roles = {_ROLES[word] for word in _words(name) if word in _ROLES}

@@ -74,6 +74,7 @@ class Tree:
         self.root, self.scope, self.image_folder = root, scope, image_folder
         self.is_one_file = (root / scope).is_file()
         self._prefix = os.path.abspath(root).rstrip(os.sep) + os.sep  # noqa: PTH100
+        self._home = str(root.absolute())
         paths: set[str] = set()
         for place in [root] if places is None else places:
             name = self.name_of(place)
@@ -104,7 +105,9 @@ class Tree:
 
     def opener(self, image: str | None) -> Callable[[], ImageFile] | None:
         """What opens an image that was found."""
-        return partial(ImageFile, self.locate(image)) if image else None
+        if not image:
+            return None
+        return partial(ImageFile, self._apart.get(image) or os.path.join(self._home, image))  # noqa: PTH118
 
     def files(self, *suffixes: str) -> list[str]:
         return sorted(path for suffix in suffixes for path in self.by_suffix.get(suffix, ()))
