@@ -14,7 +14,7 @@ _ORIENTATION = 0x0112
 
 
 def describe(file: io.BufferedIOBase, name: str) -> tuple[tuple[int, int], bool]:
-    """The upright `(height, width)`, and whether samples have over 8 bits."""
+    """The upright `(height, width)`, and whether the samples need mapping to 8 bits."""
     with tifffile.TiffFile(cast(IO[bytes], file)) as tiff:
         page: Any = tiff.pages.first
         # A GeoTIFF's overviews and its mask are further pages of the same picture.
@@ -29,8 +29,10 @@ def describe(file: io.BufferedIOBase, name: str) -> tuple[tuple[int, int], bool]
                 f"The image {name} has {page.samplesperpixel} bands, and nothing says which are "
                 "red, green and blue. Save it with those three, or with one."
             )
+        if page.dtype is None or page.dtype.kind == "c":
+            raise CtxaugError(f"The image {name} has samples that are not real numbers.")
         size = turn_size((page.imagelength, page.imagewidth), _orientation(page))
-        return size, page.bitspersample > 8
+        return size, _is_deep(page)
 
 
 def decode_bands(content: bytes) -> Shaped[np.ndarray, "height width 3"] | None:
@@ -40,12 +42,18 @@ def decode_bands(content: bytes) -> Shaped[np.ndarray, "height width 3"] | None:
     """
     with tifffile.TiffFile(io.BytesIO(content)) as tiff:
         page: Any = tiff.pages.first
-        if page.bitspersample <= 8 and not page.extrasamples:
+        if not (_is_deep(page) or page.extrasamples):
             return None
         planes = page.asarray(squeeze=False)[:, 0]  # separate bands, rows, columns, joined bands
         bands = np.moveaxis(planes, 0, -1).reshape(*planes.shape[1:3], -1)
+        if page.photometric == tifffile.PHOTOMETRIC.MINISWHITE:  # as in some X-rays
+            bands = -bands if bands.dtype.kind == "f" else ~bands
         chosen = [0, 1, 2] if bands.shape[2] > 2 else [0, 0, 0]
         return turn_pixels(bands[..., chosen], _orientation(page))
+
+
+def _is_deep(page: Any) -> bool:
+    return page.bitspersample > 8 or page.dtype.kind == "i"
 
 
 def _orientation(page: Any) -> int:

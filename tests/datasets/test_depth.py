@@ -93,9 +93,22 @@ def test_a_fourth_band_leaves_the_colours_alone(planar):
     np.testing.assert_array_equal(EncodedImage(content, "a.tif").decode(), pixels())
 
 
-def test_pages_are_refused_by_name():
-    with pytest.raises(CtxaugError, match=r"stack\.tif has 5 pages"):
-        EncodedImage(tiff(np.zeros((5, 8, 8), np.uint8)), "stack.tif")
+@pytest.mark.parametrize(
+    ("values", "photometric"),
+    [(np.int8([[-5, 5]]), "minisblack"), (np.uint16([[900, 100]]), "miniswhite")],
+)
+def test_signed_and_inverted_tiffs_run_from_dark_to_light(values, photometric):
+    image = EncodedImage(tiff(values, photometric=photometric), "a.tif").decode()
+    assert image[0, :, 0].tolist() == [0, 255]
+
+
+@pytest.mark.parametrize(
+    ("values", "cause"),
+    [(np.zeros((5, 8, 8), np.uint8), "5 pages"), (np.zeros((8, 8), complex), "samples that")],
+)
+def test_pages_and_complex_numbers_are_refused_by_name(values, cause):
+    with pytest.raises(CtxaugError, match=rf"stack\.tif has {cause}"):
+        EncodedImage(tiff(values), "stack.tif")
 
 
 @pytest.mark.parametrize(("kind", "suffix"), [("AVIF", "avif"), ("JPEG2000", "jp2")])
