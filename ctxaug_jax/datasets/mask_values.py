@@ -2,12 +2,13 @@
 
 import csv
 import logging
+import math
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from ctxaug_jax.datasets.drafts import DEFAULT_CLASS
+from ctxaug_jax.datasets.drafts import DEFAULT_CLASS, number
 from ctxaug_jax.datasets.instance_maps import VOID, colour_value
 from ctxaug_jax.datasets.paths import base_name
 from ctxaug_jax.datasets.splits import listed
@@ -19,6 +20,7 @@ logger = logging.getLogger(__name__)
 
 _BACKGROUND = re.compile(r"(?i)[\W_]*(background|bg|unlabell?ed|void|ignore|none|empty)[\W_]*")
 _TABLES = re.compile(r"(?i)(label_?map|label_colou?rs)\.txt|_?(class|label)\w*\.csv")
+_IMAGE_NAME = rb"(?i)\.(jpe?g|png|tiff?|bmp)\b"
 _INSTANCES, _CLASSES = re.compile(r"(?i)inst|object"), re.compile(r"(?i)class|semantic")
 # With no list, more values than this are not classes.
 _MOST_CLASSES = 32
@@ -52,8 +54,9 @@ def read_class_list(tree: Tree, config: Config | None) -> ClassList | None:
     if config and config.names:
         return ClassList(config.path, config.names, {})
     for path in tree.files(".txt", ".csv"):
-        if _TABLES.fullmatch(base_name(path)) and (table := _read_table(tree.root / path)).indices:
-            return table
+        # A table of image files has their tags, and not the masks' classes.
+        if _TABLES.fullmatch(base_name(path)) and not tree.mentions(path, _IMAGE_NAME):
+            return _read_table(tree.root / path)
     for path in name_files(tree):
         names = [name for name in read_names(tree.root / path) if name != "__ignore__"]
         return ClassList(tree.root / path, dict(enumerate(names)), {})
@@ -67,12 +70,14 @@ def _read_table(path: Path) -> ClassList:
     colours = {}
     for row in csv.reader(line for line in lines if not line.startswith("#")):
         cells = [cell.strip() for cell in row if cell.strip()]
-        numbers = [int(cell) for cell in cells if re.fullmatch(r"[0-9]{1,5}", cell)]
-        name = next((cell for cell in cells if not cell.isdecimal()), None)
+        numbers = [int(one) for one in map(number, cells) if 0 <= one < 1 << 16 and one % 1 == 0]
+        name = next((cell for cell in cells if math.isnan(number(cell))), None)
         if name and len(numbers) in (1, 3, 4):
             indices[len(indices) if len(numbers) == 3 else numbers[0]] = name
             if len(numbers) > 1:
                 colours[colour_value(*numbers[-3:])] = name
+    if not indices:
+        raise CtxaugError(f"{path} must give each class's name with its index or its colour.")
     return ClassList(path, dict(sorted(indices.items())), colours)
 
 

@@ -61,6 +61,8 @@ LABEL_MAP = "# label:color_rgb:parts:actions\nbackground:0,0,0::\nowl:9,200,9::\
         {"masks/a.png": mask(INDICES | {(0, 0, 60, 2): 255}), "classes.txt": "owl\nbat"},
         {"masks/a.png": mask(INDICES), "_classes.csv": "Value,Class\n0,background\n1,owl\n2,bat"},
         {"masks/a.png": mask(INDICES, palette=[*range(9)]), "data.yaml": "names: {1: owl, 2: bat}"},
+        {"masks/a.png": mask(INDICES), "classes.csv": "background;0.0\r\nowl;1.0\r\nbat;2.0"},
+        {"masks/a.png": mask(INDICES), "classes.txt": "owl\nbat", "labels.csv": "a.jpg,1"},
         {"masks/a.png": mask(COLOURS), "labelmap.txt": LABEL_MAP},
     ],
 )
@@ -90,6 +92,7 @@ def test_instance_masks_take_their_classes_from_class_masks(tmp_path):
         ({"masks/a.png": mask({LEFT: 1}), "classes.txt": "owl\nbat"}, "0 is 'owl' or the back"),
         ({"masks/a.jpg": mask({LEFT: 100, RIGHT: 255}, "JPEG")}, "not black and white"),
         ({"masks/a.png": mask({LEFT: 1}), "gt/a.png": mask({LEFT: 1})}, "several masks"),
+        ({"masks/a.png": mask({LEFT: 1}), "classes.csv": "owl\nbat"}, "its index or its colour"),
     ],
 )
 def test_unclear_masks_are_refused(tmp_path, files, message):
