@@ -24,7 +24,7 @@ def warn_of_late_split(data: Dataset, listing: Listing) -> None:
         for name in draft.splits:
             members[name].add(draft.name)
     training = training_name(list(members))
-    for name in filter(is_held_out, data.splits):
+    for name in (name for name in data.splits if is_held_out(name) and name != training):
         held_out = _records(data, listing, name)
         if copies := sum(record.source is not None for record in held_out):
             logger.warning("The split %r has %d augmented images. %s", name, copies, _ADVICE)

@@ -25,8 +25,8 @@ def explain_no_annotations(path: Path, tree: Tree) -> str:
         advice = _where_images_are(tree)
     else:
         advice = (
-            "If the labels are elsewhere, give their folder or file as DATA, and the images' "
-            "folder with --images DIR."
+            "If the labels or masks are apart from the images, give their folder or file as DATA, "
+            "and the images' folder with --images DIR."
         )
     return " ".join(filter(None, [f"Found no annotations as {_FORMATS} in {path}.", found, advice]))
 

@@ -41,5 +41,5 @@ def test_the_wrong_folder_is_described(tmp_path, format):
 
 
 def test_a_folder_with_no_labels_is_described(tmp_path):
-    with pytest.raises(CtxaugError, match=r"holds 2 \.jpg files, 1 \.csv file\. If the labels"):
+    with pytest.raises(CtxaugError, match=r"holds 2 \.jpg files, 1 \.csv file\. If the labels or"):
         load_dataset(lay_out(tmp_path, {"a.jpg": 1, "b.jpg": 2, "boxes.csv": "a,1,2,3,4"}))
