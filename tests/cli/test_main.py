@@ -52,6 +52,6 @@ def test_wrong_settings_are_named(tmp_path, capsys, recipe, flags, message):
     ],
 )
 def test_running_out_of_memory_is_one_line(allocate, monkeypatch, capsys):
-    monkeypatch.setattr("ctxaug_jax.cli.inspect.load_dataset", lambda *_: allocate())
+    monkeypatch.setattr("ctxaug_jax.cli.inspect.load_dataset", lambda *_, **__: allocate())
     assert main(["inspect", "data"]) == 1
     assert capsys.readouterr().err == "error: There is not enough memory for this job.\n"
