@@ -23,7 +23,8 @@ logger = logging.getLogger(__name__)
 # The formats whose extras are JSON values, and so can be keys of COCO's entries.
 _HELD = ("coco", "yolo", "labelme", "via", "cvat", "imagefolder")
 
-_dumps = json.JSONEncoder(separators=(",", ":")).encode
+# Polygons become arrays as they are parsed, also under keys that are only kept.
+_dumps = json.JSONEncoder(separators=(",", ":"), default=lambda ring: ring.ravel().tolist()).encode
 
 
 def categories(data: Dataset) -> list[Json]:

@@ -19,6 +19,11 @@ FILES = {
     "a.xml": voc(("owl", 1, 1, 9, 9), head="<filename>a.jpg</filename>"),
     "a.txt": "0 0.5 0.5 0.2 0.2\n1 0.1 0.1 0.9 0.1 0.5 0.5\n",
     "data.yaml": "path: .\ntrain: .\nnc: 2\nnames: [bat, owl]\n",
+    "cvat.xml": '<annotations><image name="a.jpg" width="60" height="40">'
+    '<box label="owl" xtl="1" ytl="1" xbr="9" ybr="9" rotation="30"/>'
+    '<ellipse label="owl" cx="9" cy="9" rx="4" ry="3"/><polygon label="owl" points="1,1;9,1;9,9"/>'
+    '<mask label="owl" rle="1, 4, 1" left="7" top="9" width="3" height="2"/></image></annotations>',
+    "metadata.jsonl": {"file_name": "a.jpg", "objects": {"bbox": [[1, 1, 8, 8]], "category": [0]}},
 }
 NOISE = ["", "-", "1e999", "nan", "9" * 30, "\0", "\n", '"', "[", "<", ":", "é", "../", " "]
 VALUES = [None, True, -1, 0, 1e300, 10**400, float("nan"), "", "x", "\ud800", [], [[]], [None], {}]
@@ -54,7 +59,7 @@ def slots(node):
 
 
 @settings(max_examples=300)
-@given(st.sampled_from(["a.json", "b.json"]), st.sampled_from(VALUES), st.data())
+@given(st.sampled_from(["a.json", "b.json", "metadata.jsonl"]), st.sampled_from(VALUES), st.data())
 def test_any_json_value_anywhere_gives_a_result_or_a_clear_error(
     tmp_path_factory, name, value, data
 ):
@@ -91,7 +96,7 @@ def test_a_held_out_split_does_not_stand_in_for_an_empty_training_one(tmp_path, 
 def test_a_named_file_is_read_whatever_lies_beside_it(tmp_path):
     lay_out(tmp_path, FILES | {"a.jpg": 1, "b.jpg": 2})
     formats = [load_dataset(tmp_path / name).format for name in FILES]
-    assert formats == ["coco", "labelme", "voc", "yolo", "yolo"]
+    assert formats == ["coco", "labelme", "voc", "yolo", "yolo", "cvat", "imagefolder"]
 
 
 def test_a_file_of_no_known_kind_is_not_taken_for_its_neighbours(tmp_path):

@@ -35,12 +35,14 @@ def document():
     document["annotations"][0]["id"] = 500
     document["categories"][0] |= {"supercategory": "bird", "keypoints": ["beak"]}
     document["images"][1] |= {"license": 4, "neg_category_ids": [3, 8]}
+    document["rejected"] = [{"category_id": 3, "segmentation": [[1, 1, 9, 1, 9, 9]]}]
     return document | {"info": {"year": 2020}, "licenses": [{"id": 4, "name": "CC0"}]}
 
 
 def test_coco(tmp_path, document):
     out = COCO(augmented(tmp_path, {"annotations.json": document}) / "annotations.json")
-    assert all(out.dataset[key] == document[key] for key in ("info", "licenses", "categories"))
+    for key in ("info", "licenses", "categories", "rejected"):
+        assert out.dataset[key] == document[key]
     assert out.anns[500].items() >= document["annotations"][0].items()
     assert out.imgs[12].items() >= document["images"][1].items()
     copies = {one["file_name"]: one for one in out.imgs.values()}
