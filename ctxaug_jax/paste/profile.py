@@ -41,9 +41,9 @@ class ClassProfile:
     @classmethod
     def fit(cls, data: Dataset, settings: PasteSettings) -> "ClassProfile":
         objects, weights = count_objects(data), settings.weights(data.classes)
-        if settings.balance and not any(settings.class_weights.values()):
-            weights /= np.maximum(objects, 1)
         factors = class_repeat_factors(data)
+        if settings.balance and not any(settings.class_weights.values()):
+            weights *= factors / np.maximum(objects, 1)
         repeats = np.where((weights > 0) & settings.repeat_rare, factors, 1)
         last = is_rare(factors) & (settings.balance and not settings.asked_for)
 

@@ -26,8 +26,8 @@ class PasteSettings:
     """Relative chances by class name, in place of `balance`. A class that is not named has 1, and 0
     only leaves one out."""
     balance: bool = True
-    """Give each class a chance inverse to its number of objects. Otherwise all have the same.
-    It also ends an image's pastes at the first of a rare class."""
+    """Give each class a chance of its repeat factor over its number of objects, and end an image's
+    pastes at the first of a rare class. Otherwise all have the same chance."""
     repeat_rare: bool = True
     """Show the images of rare classes more often: by sampling, or in `augment` by more copies."""
     exclude: tuple[str, ...] = ()

@@ -36,13 +36,14 @@ def test_the_repeat_threshold_is_three_quarters_of_the_average_class(counts, fac
 @pytest.mark.parametrize(
     ("options", "share"),
     [
-        ({}, 22 / 24),
+        ({}, 99 / 101),
         ({"balance": False}, 0.5),
         ({"class_weights": {"common": 3}}, 0.25),
         ({"classes": ("common",)}, 0),
     ],
 )
-def test_a_class_is_pasted_inversely_to_its_objects_unless_the_user_decides(options, share):
+def test_a_class_is_pasted_by_its_need_unless_the_user_decides(options, share):
+    assert fit().profile.weights == pytest.approx([1 / 22, 4.5 / 2])
     assert rare_share(fit(**options)) == pytest.approx(share, abs=0.07)
 
 
@@ -82,7 +83,7 @@ class Prior:
 def test_context_placement_follows_the_same_needs():
     settings = ca.PasteSettings(max_pastes=1, candidates=150)
     paste = ca.CopyPaste.fit(DATA, Prior(), settings)
-    assert rare_share(paste) == pytest.approx(22 / 24, abs=0.07)
+    assert rare_share(paste) == pytest.approx(99 / 101, abs=0.07)
     only = ca.CopyPaste.fit(
         DATA, settings=replace(settings, classes=("rare",)), placements=paste.placements
     )
