@@ -13,6 +13,7 @@ def run(
     /,
     *,
     out: Path,
+    images: Path | None = None,
     split: str | None = None,
     test_split: str | None = None,
     config: Path = Path("detector_quick"),
@@ -27,6 +28,7 @@ def run(
     Args:
         data: A folder, an annotation file, or tfds:NAME.
         out: A new or empty folder, or that of the comparison to go on with.
+        images: The folder of the images, if they are not with the labels.
         split: The split to learn from. The default is the one named for training.
         test_split: The default is the validation split, or the test split, or else a quarter of
             the images.
@@ -37,6 +39,7 @@ def run(
     detector = load_recipe(find_recipe(config))
     experiment = Experiment(
         data=data,
+        images=images,
         split=split,
         test_split=test_split,
         detector=with_flags(detector, steps=steps),

@@ -20,6 +20,7 @@ def run(
     *,
     out: Path,
     data: str | None = None,
+    images: Path | None = None,
     split: str | None = None,
     test_data: str | None = None,
     test_split: str | None = None,
@@ -34,6 +35,7 @@ def run(
         grid: A YAML file of arms, seeds, classes and fractions. The flags override it.
         out: A new or empty folder, or that of the experiment to go on with.
         data: The training images: a folder, an annotation file, or tfds:NAME.
+        images: Their folder, if they are not with the labels.
         split: The split to learn from.
         test_data: The images to score on, if they are another data set.
         test_split: The split to score on.
@@ -43,7 +45,7 @@ def run(
         part: `2 3` runs the second third of the grid, for one of three machines.
     """
     flags = {"data": data, "split": split, "test_data": test_data, "test_split": test_split}
-    experiment = with_flags(load_experiment(grid), **flags, seeds=seeds)
+    experiment = with_flags(load_experiment(grid), **flags, images=images, seeds=seeds)
     detector = with_flags(experiment.detector, steps=steps, backbone=backbone)
     show(run_experiment(replace(experiment, detector=detector), out, *part), out)
 

@@ -38,7 +38,7 @@ class Images:
 def load_images_of(experiment: Experiment) -> Images:
     if experiment.data is None:
         raise CtxaugError("The experiment names no data. Give it with --data.")
-    data = load_dataset(experiment.data)
+    data = load_dataset(experiment.data, images=experiment.images)
     training = data.split(experiment.split) if experiment.split else data.training_split()
     source = load_dataset(experiment.test_data) if experiment.test_data else data
     others = list(source.splits)

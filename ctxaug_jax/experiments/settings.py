@@ -94,6 +94,8 @@ class Experiment:
 
     data: str | None = None
     """The training images: a folder, an annotation file, or tfds:NAME."""
+    images: Path | None = None
+    """The folder of the images, if they are not with the labels."""
     split: str | None = None
     """The split to learn from. The default is the one named for training."""
     test_data: str | None = None

@@ -110,7 +110,7 @@ def _without_main_script() -> Iterator[None]:
     """
     script = vars(sys.modules["__main__"])
     origin = {name: script[name] for name in ("__file__", "__spec__") if name in script}
-    script.update(dict.fromkeys(origin))
+    script |= dict.fromkeys(origin, None)
     try:
         yield
     finally:

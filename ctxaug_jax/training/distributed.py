@@ -45,7 +45,7 @@ def join_hosts(hosts: Hosts) -> None:
     jax.config.update("jax_enable_preemption_service", False)
     # Only the first host fills a cache. On a disk of its own, it would then skip compilations in
     # which the others wait for it to autotune.
-    if jax.config.jax_compilation_cache_dir == str(default_cache()):
+    if jax.config.values["jax_compilation_cache_dir"] == str(default_cache()):
         jax.config.update("jax_enable_compilation_cache", False)
     try:
         if hosts.auto:
