@@ -41,7 +41,7 @@ def main(path: str) -> None:
     torch.manual_seed(0)
     data = ca.load_dataset(path).training_split()
     paste = ca.CopyPaste.fit(data)
-    # Images of rare classes are shown more often, which gains as much as the pasting does.
+    # Images of rare classes are shown more often, as in `train-detector`.
     sampler = WeightedRandomSampler(paste.repeat_factors(data).tolist(), len(data))
     loader = DataLoader(Pasted(data, paste), 4, sampler=sampler, num_workers=2, collate_fn=list)
     for epoch in range(2):
