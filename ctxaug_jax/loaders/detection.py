@@ -1,7 +1,7 @@
 """Training examples for a detector: decoded, pasted on, augmented and padded to one shape."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
@@ -12,6 +12,7 @@ from ctxaug_jax.boxes import area, extent
 from ctxaug_jax.datasets.dataset import Dataset
 from ctxaug_jax.loaders.batches import Draw
 from ctxaug_jax.loaders.classical import MIN_VISIBLE, ClassicalSettings, choose_view, render_view
+from ctxaug_jax.paste.balance import class_repeat_factors, is_rare
 from ctxaug_jax.sample import Sample
 
 GENERATED_SHARE = 0.25
@@ -47,7 +48,7 @@ class DetectionBatch(NamedTuple):
         labels: Indices into the data set's classes.
         valid: The slots that hold an object to find.
         ignored: The slots that hold a region which is neither an object nor background: a crowd,
-            or an object that the crop has cut most of away.
+            an object that the crop has cut most of away, or one that is repeated with a rare one.
     """
 
     images: UInt8[Any, "*batch size size 3"]
@@ -111,15 +112,25 @@ class DetectionExamples:
     def _pick(self, draw: Draw) -> tuple[Sample, Augmenter | None]:
         if self.generated and (rng := draw.rng("generated")).random() < self.generated_share:
             return self.generated[rng.integers(len(self.generated))], None
-        return self.data[self._index(draw)], self.paste
+        if (index := self._repeated(draw)) is None:
+            return self.data[draw.index], self.paste
+        sample = self.data[index]
+        # Its other objects are ignored, or they too would outweigh the rest of their classes.
+        if (rare := self._rare[sample.labels] & ~sample.crowd).any():
+            sample = replace(sample, crowd=~rare)
+        return sample, self.paste
 
-    def _index(self, draw: Draw) -> int:
-        """The drawn image or a repeat, so that each is shown in proportion to its repeat factor."""
+    def _repeated(self, draw: Draw) -> int | None:
+        """An image in place of the drawn one, so that each is shown by its repeat factor."""
         repeats = self._cumulative_repeats
         if not repeats[-1]:
-            return draw.index
+            return None
         place = draw.rng("repeat").random() * (repeats[-1] + len(repeats))
-        return int(repeats.searchsorted(place, "right")) if place < repeats[-1] else draw.index
+        return int(repeats.searchsorted(place, "right")) if place < repeats[-1] else None
+
+    @cached_property
+    def _rare(self) -> Bool[np.ndarray, " classes"]:
+        return is_rare(class_repeat_factors(self.data))
 
     @cached_property
     def _cumulative_repeats(self) -> Float[np.ndarray, " images"]:
