@@ -109,8 +109,8 @@ def _without_main_script() -> Iterator[None]:
     They have no need of it: Grain sends what the script defines by value.
     """
     script = vars(sys.modules["__main__"])
-    origin = {name: script[name] for name in ("__file__", "__spec__") if name in script}
-    script |= dict.fromkeys(origin, None)
+    origin = {name: script[name] for name in script.keys() & {"__file__", "__spec__"}}
+    script.update(dict.fromkeys(origin))
     try:
         yield
     finally:
