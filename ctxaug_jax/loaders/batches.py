@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 import zlib
+from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -88,8 +89,9 @@ def load_batches(
     try:
         if workers:
             with _without_main_script():  # Each worker has started once it has made a batch.
-                first = list(itertools.islice(iterator, workers))
-            yield from first
+                first = deque(itertools.islice(iterator, workers))
+            while first:
+                yield first.popleft()
         yield from iterator
     except RuntimeError as error:
         if "terminated unexpectedly" not in str(error):  # Grain has no class for it.

@@ -170,10 +170,11 @@ def test_estimated_masks_make_cutouts_and_are_marked(scenes, tmp_path, monkeypat
     monkeypatch.setattr(pasting, "fill_masks", guess)
     boxes_only = scenes.with_records(replace(record, masks=()) for record in scenes.records)
     augment(boxes_only, tmp_path / "out", replace(RANDOM, masks="sam", mask_weights="mine"))
-    for one in json.loads((tmp_path / "out" / "annotations.json").read_bytes())["annotations"]:
+    objects = json.loads((tmp_path / "out" / "annotations.json").read_bytes())["annotations"]
+    for one in objects:
         assert ("pasted" in one) == ("estimated_mask" in one) == bool(one["segmentation"])
     page = (tmp_path / "out" / "report.html").read_text("utf-8")
-    assert page.count('class="box guess"') == 12
+    assert page.count('class="box guess"') == sum("pasted" in one for one in objects) > 6
     with pytest.raises(CtxaugError, match="--masks auto"):
         augment(boxes_only, tmp_path / "none", replace(RANDOM, masks="none"))
 

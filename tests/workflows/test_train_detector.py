@@ -44,7 +44,7 @@ def unbroken(start, tmp_path_factory):
 
 def test_a_killed_run_resumes_and_ends_with_the_same_bytes(start, unbroken, tmp_path):
     process = start(tmp_path, "--checkpoint-seconds", "0")
-    while process.poll() is None and not any(p.name.isdecimal() for p in tmp_path.glob("check*/*")):
+    while process.poll() is None and not any(tmp_path.glob("checkpoints/*/commit_success.txt")):
         time.sleep(0.01)
     process.kill()
     process.communicate()
