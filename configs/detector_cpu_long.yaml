@@ -2,8 +2,6 @@
 #
 #   ctxaug train-detector VOC2007 --split Segmentation/train \
 #       --config configs/detector_cpu_long.yaml --out runs/detector
-#
-# docs/results.md has its run time, and its mAP with and without pasting.
 based_on: detector_cpu
 steps: 2400
 weight_decay: 0.2

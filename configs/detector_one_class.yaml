@@ -1,8 +1,6 @@
 # A smaller and shorter CPU recipe, for grids that train a detector for each class.
 #
 #   ctxaug experiment configs/experiments/table1_cpu.yaml --out OUT --data VOC2007
-#
-# docs/results.md has its run time and its AP.
 based_on: detector_cpu
 steps: 500
 backbone: timm/resnet18.a1_in1k

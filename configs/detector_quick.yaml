@@ -3,7 +3,7 @@
 #   ctxaug train-detector VOC2007 --split Segmentation/train \
 #       --config configs/detector_quick.yaml --out runs/detector
 #
-# docs/detector.md has its run time and its mAP.
+# docs/detector.md has its run time, and docs/results.md its mAP.
 based_on: detector_cpu
 steps: 800
 batch_size: 8

@@ -2,7 +2,7 @@
 #
 #   ctxaug experiment configs/experiments/long_tail.yaml --out OUT --data VOC2007
 #
-# docs/results.md says how the split was drawn.
+# docs/results.md describes the split, and has the figures.
 split: Segmentation/long_tail
 test_split: test
 detector: detector_quick

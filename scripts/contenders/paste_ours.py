@@ -10,7 +10,8 @@ import numpy as np
 
 import ctxaug_jax as ca
 
-SETTINGS = ca.PasteSettings(blends=("gaussian",))
+# Like the peers, it gives every image two pastes of any class.
+SETTINGS = ca.PasteSettings(blends=("gaussian",), balance=False, repeat_rare=False)
 PASSES, COPIES = 5, 4
 
 

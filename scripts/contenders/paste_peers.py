@@ -19,7 +19,7 @@ from pycocotools.coco import COCO
 PASSES, COPIES = 5, 4
 MIN_AREA = 36**2
 # On VOC, pastes of about the area that ours have.
-SCALES, HEIGHTS = (0.3, 0.78), (0.12, 0.39)
+SCALES, HEIGHTS = (0.43, 1.12), (0.17, 0.56)
 
 Json = dict[str, Any]
 
