@@ -51,6 +51,7 @@ from .paste.placements import Placements as Placements
 from .paste.settings import PasteSettings as PasteSettings
 from .recipes import load_settings as load_settings
 from .sample import Sample as Sample
+from .teacher.settings import TeacherSettings as TeacherSettings
 from .training.checkpoints import Checkpoints as Checkpoints
 from .training.distributed import Hosts as Hosts
 from .training.distributed import join_hosts as join_hosts
@@ -64,3 +65,4 @@ from .workflows.train_context import train_context as train_context
 from .workflows.train_detector import TrainDetectorSettings as TrainDetectorSettings
 from .workflows.train_detector import train_detector as train_detector
 from .workflows.train_gan import train_gan as train_gan
+from .workflows.unlabelled import pseudo_label as pseudo_label

@@ -24,21 +24,24 @@ def in_parts(
     items: Sequence[T],
     folder: Path | None,
     description: str,
+    digest: Callable[[Sequence[T]], str] | None = None,
 ) -> Iterator[Arrays]:
     """Yield `compute(items, advance)` for each `PART` of the items, or its copy in `folder`.
 
-    `compute` calls `advance` after each item, for the progress bar.
+    `compute` calls `advance` after each item, for the progress bar. A stored part is known by the
+    `digest` of its items or, with none, by its place.
     """
     with progress_bar() as bar:
         task = bar.add_task(description, total=len(items))
         for start in range(0, len(items), PART):
             bar.update(task, completed=start)
-            path, part = folder and folder / f"{start}.safetensors", None
+            own, part = items[start : start + PART], None
+            path = folder and folder / f"{digest(own) if digest else start}.safetensors"
             if path:
                 with suppress(OSError, safetensors.SafetensorError):
                     part = safetensors.numpy.load_file(path)
             if part is None:
-                part = compute(items[start : start + PART], partial(bar.advance, task))
+                part = compute(own, partial(bar.advance, task))
                 if path:
                     write_atomically(path, safetensors.numpy.save(part))
             yield part

@@ -73,6 +73,8 @@ class Annotation:
         pasted: (N,) bool. The objects that augmentation added.
         source: For an augmented image, the stem of its original.
         keypoints: N arrays (K, 3) of x, y and COCO's visibility, or `None` for an object with none.
+        scores: For each pseudo-label, which a model made, the chance that it is right, or NaN if
+            that is unknown. For any other label, `None`.
         donors: The images that its pastes were cut from: their ids or, in files, their stems.
         extras: What else the annotation file says.
     """
@@ -87,6 +89,7 @@ class Annotation:
     pasted: np.ndarray = field(default_factory=_no_flags)
     source: str | None = None
     keypoints: tuple[np.ndarray | None, ...] = ()
+    scores: tuple[float | None, ...] = ()
     donors: tuple[str, ...] = ()
     extras: Extras | None = None
 
@@ -108,6 +111,7 @@ class Annotation:
             "labels": labels,
             "masks": self._as_masks() or absent,
             "keypoints": self._as_keypoints() or absent,
+            "scores": tuple(self.scores) if self.has_pseudo_labels else absent,
         }
         if self.extras and len(self.extras.objects) not in (0, count):
             object.__setattr__(self, "extras", replace(self.extras, objects=()))
@@ -138,6 +142,15 @@ class Annotation:
         return points
 
     @property
+    def pseudo(self) -> Bool[np.ndarray, " n"]:
+        """Which labels a model made."""
+        return np.array([score is not None for score in self.scores], bool)
+
+    @property
+    def has_pseudo_labels(self) -> bool:
+        return any(score is not None for score in self.scores)
+
+    @property
     def scored_labels(self) -> Int[np.ndarray, " n"]:
         """The labels of the objects that a detector must find."""
         return self.labels[~self.difficult & ~self.crowd]
@@ -145,7 +158,7 @@ class Annotation:
     def select(self: A, kept: Bool[np.ndarray, " n"]) -> A:
         """The same image with only some of its objects."""
         columns = {name: getattr(self, name)[kept] for name in ("boxes", "labels", *FLAGS)}
-        for name in ("masks", "keypoints"):
+        for name in ("masks", "keypoints", "scores"):
             columns[name] = tuple(compress(getattr(self, name), kept))
         if extras := self.extras:
             columns["extras"] = replace(extras, objects=tuple(compress(extras.objects, kept)))

@@ -22,7 +22,7 @@ import tyro
 from jaxtyping import Float, UInt8
 
 import ctxaug_jax as ca
-from ctxaug_jax.detector.model import _in_pixels, find_objects
+from ctxaug_jax.detector.model import find_objects, to_detections
 from ctxaug_jax.detector.network import DetectorNetwork
 from ctxaug_jax.detector.settings import DetectorSettings
 from ctxaug_jax.detector.training import init_detector, make_detector_step
@@ -31,7 +31,7 @@ from ctxaug_jax.experiments.data import load_images_of, take_fraction
 from ctxaug_jax.experiments.run import trial_identities
 from ctxaug_jax.experiments.settings import Arm, load_experiment
 from ctxaug_jax.experiments.treatment import Treatment
-from ctxaug_jax.experiments.trial import CACHE, Trial, save_detections
+from ctxaug_jax.experiments.trial import CACHE, Trial, save_detections, with_photos
 from ctxaug_jax.loaders.batches import load_batches
 from ctxaug_jax.loaders.classical import resize
 from ctxaug_jax.networks.resnet import ResNet, normalise
@@ -95,11 +95,12 @@ def train_and_detect(
     for arm in arms:
         treatment = Treatment.fit(arm, data, None, recipe.seed, cache)
         schedule = arm.paste_schedule or recipe.paste_schedule
+        training = with_photos(data, arm, [record for test in tests for record in test.records])
         examples = ca.DetectionExamples(
-            data, size, recipe.classical, treatment, schedule, recipe.steps
+            training, size, recipe.classical, treatment, schedule, recipe.steps
         )
         run = {"batch_size": recipe.batch_size, "steps": recipe.steps, "seed": recipe.seed}
-        loaders.append(load_batches(examples, len(data), **run))
+        loaders.append(load_batches(examples, len(training), **run))
 
     network, state = init_detector(len(data.classes), recipe)
     backbone, key = FrozenBackbone(network, state.variables), jax.random.key(recipe.seed)
@@ -122,7 +123,7 @@ def train_and_detect(
             [stages] = backbone.stages([images := pad_rows(np.stack(squares), CHUNK)])
             for own, state in zip(found, states, strict=True):
                 kept = find(stages, state.variables, images)
-                own += _in_pixels(kept, [record.size for record in records], labels)
+                own += to_detections(kept, [record.size for record in records], labels)
         results.append(found)
     return results
 

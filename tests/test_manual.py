@@ -34,6 +34,7 @@ ONLY_PARSED = re.compile(r"scripts/|--hosts|detector_paper|experiments/")
 TRAINERS = (
     "context.tile_training",
     "context.crop_training",
+    "teacher.training",
     "workflows.train_detector",
     "workflows.train_gan",
 )
@@ -57,11 +58,11 @@ def files(tmp_path_factory):
         ca.save_dataset(data, folder / name, "voc")
     save_cutout(folder / "objects" / "ball" / "a.png", disc(100, 100, 60))
     wall = ca.make_scenes(1, seed=9).records[0].file.read_bytes()
-    return lay_out(folder, {"empty_rooms/wall.jpg": wall})
+    return lay_out(folder, {"empty_rooms/wall.jpg": wall, "PHOTOS/wall.jpg": wall})
 
 
 @pytest.fixture
-def small_world(files, tiny_backbone, tmp_path, monkeypatch):
+def small_world(files, tiny_backbone, tiny_dinov2, tmp_path, monkeypatch):
     def no_steps(step, state, *arguments, **options):
         return state
 
@@ -73,7 +74,10 @@ def small_world(files, tiny_backbone, tmp_path, monkeypatch):
 
     monkeypatch.chdir(shutil.copytree(files, tmp_path / "home"))
     monkeypatch.syspath_prepend(ROOT / "scripts")
-    monkeypatch.setattr(pretrained, "_download", lambda name: Path(tiny_backbone))
+    weights = {"facebook/dinov2-small": tiny_dinov2}
+    monkeypatch.setattr(
+        pretrained, "_download", lambda name: Path(weights.get(name, tiny_backbone))
+    )
     monkeypatch.setattr(estimate, "_load_segmenter", lambda *_: lambda _, rows: [None] * len(rows))
     monkeypatch.setattr(demo, "_SCENES", 8)
     monkeypatch.setattr(experiments, "run_trial", first_only)

@@ -43,6 +43,8 @@ def print_outcome(outcome: Outcome, out: Path) -> None:
         f"{reached} of {images} training images ({reached / images:.0%}).\n"
         f"Wrote the originals and {outcome.copies} augmented copies to {out}."
     )
+    if outcome.photos:
+        print(*outcome.photos.summary(), sep="\n")
     notes = {"Rare, so their images got more copies": outcome.repeated_classes}
     for note, names in (notes | outcome.paste.shortages()).items():
         if names:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from ctxaug_jax.cli.experiment import show, with_flags
 from ctxaug_jax.experiments.run import run_experiment
-from ctxaug_jax.experiments.settings import Experiment, load_recipe
+from ctxaug_jax.experiments.settings import Experiment, load_recipe, usual_arms
 from ctxaug_jax.recipes import find_recipe
 
 
@@ -16,6 +16,7 @@ def run(
     images: Path | None = None,
     split: str | None = None,
     test_split: str | None = None,
+    unlabelled: Path | None = None,
     config: Path = Path("detector_quick"),
     seeds: tuple[int, ...] = (0, 1, 2, 3, 4),
     steps: int | None = None,
@@ -32,6 +33,7 @@ def run(
         split: The split to learn from. The default is the one named for training.
         test_split: The default is the validation split, or the test split, or else a quarter of
             the images.
+        unlabelled: A folder of photos with no labels, for a fourth arm that learns from them too.
         config: A recipe for the detector, as for `train-detector`.
         seeds: The seeds to run. An interval needs two or more.
         steps: The length of each detector's training.
@@ -43,6 +45,7 @@ def run(
         split=split,
         test_split=test_split,
         detector=with_flags(detector, steps=steps),
+        arms=usual_arms(unlabelled),
         baselines=("none", "random"),
         seeds=seeds,
     )

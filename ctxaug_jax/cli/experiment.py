@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from ctxaug_jax.detector.settings import DetectorSettings
-from ctxaug_jax.errors import printable
+from ctxaug_jax.errors import CtxaugError, printable
 from ctxaug_jax.experiments.report import TABLES, verdicts
 from ctxaug_jax.experiments.results import Results
 from ctxaug_jax.experiments.run import run_experiment
@@ -24,6 +24,7 @@ def run(
     split: str | None = None,
     test_data: str | None = None,
     test_split: str | None = None,
+    unlabelled: Path | None = None,
     seeds: tuple[int, ...] | None = None,
     steps: int | None = None,
     backbone: str | None = None,
@@ -39,6 +40,7 @@ def run(
         split: The split to learn from.
         test_data: The images to score on, if they are another data set.
         test_split: The split to score on.
+        unlabelled: The folder of photos for the arms that have unlabelled ones.
         seeds: The seeds to run.
         steps: The length of each detector's training.
         backbone: Each detector's ImageNet ResNet.
@@ -46,8 +48,20 @@ def run(
     """
     flags = {"data": data, "split": split, "test_data": test_data, "test_split": test_split}
     experiment = with_flags(load_experiment(grid), **flags, images=images, seeds=seeds)
+    if unlabelled:
+        experiment = _with_photos(experiment, unlabelled)
     detector = with_flags(experiment.detector, steps=steps, backbone=backbone)
     show(run_experiment(replace(experiment, detector=detector), out, *part), out)
+
+
+def _with_photos(experiment: Experiment, folder: Path) -> Experiment:
+    arms = experiment.arms
+    changed = {
+        name: replace(arm, unlabelled=folder) for name, arm in arms.items() if arm.unlabelled
+    }
+    if not changed:
+        raise CtxaugError("No arm has unlabelled photos. Add one with `unlabelled: FOLDER`.")
+    return replace(experiment, arms=arms | changed)
 
 
 def with_flags(settings: T, **flags: Any) -> T:

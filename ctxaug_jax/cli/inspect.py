@@ -35,8 +35,8 @@ def run(
 
 def _lines(facts: dict[str, Any]) -> Iterator[str]:
     yield f"{facts['format'].upper()}: " + ", ".join(f"{facts[key]} {key}" for key in _COUNTS)
-    notes = [key for key in ("empty_images", "estimated_masks", *FLAGS) if facts[key]]
-    if notes:
+    kinds = ("empty_images", "estimated_masks", *FLAGS, "pseudo_labels")
+    if notes := [key for key in kinds if facts[key]]:
         yield "Of those: " + ", ".join(f"{facts[key]} {key.replace('_', ' ')}" for key in notes)
     for name, spread in facts["sizes"].items():
         if spread:

@@ -263,6 +263,7 @@ def _record(
         labels=np.array(columns.get("label", ()), np.int32),
         masks=columns.get("mask", ()),
         keypoints=columns.get("keypoints", ()),
+        scores=columns.get("score", ()),
         **{name: np.array(values, bool) for name, values in flags.items() if any(values)},
     )
 

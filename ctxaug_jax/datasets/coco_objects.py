@@ -68,6 +68,8 @@ def read_objects(
         elif box and "attributes" in entry:
             box = _apply_rotation(box, entry)
         area = number(take("area", None))
+        pseudo = "pseudo" in entry and flag(entry["pseudo"]) and take("pseudo")
+        score = number(take("score", None)) if pseudo else None
         yield Found(
             label,
             box,
@@ -79,6 +81,7 @@ def read_objects(
             area if 0 < area < np.inf else None,
             _keypoints(entry) if "keypoints" in entry else None,
             dict(entry),  # a new one is only as large as what is left
+            score,
         )
 
 

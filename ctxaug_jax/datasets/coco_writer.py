@@ -15,7 +15,7 @@ from ctxaug_jax.datasets.coco_objects import Json, id_key
 from ctxaug_jax.datasets.dataset import Dataset
 from ctxaug_jax.datasets.outlines import as_polygons
 from ctxaug_jax.datasets.stored_masks import Polygons, RunLengths
-from ctxaug_jax.datasets.writer import Entry, Writer, keypoint_counts
+from ctxaug_jax.datasets.writer import Entry, Writer, keypoint_counts, score_of
 from ctxaug_jax.sample import Extras, Record
 
 logger = logging.getLogger(__name__)
@@ -140,6 +140,7 @@ class CocoWriter(Writer):
                 "truncated": record.truncated[index],
                 "pasted": record.pasted[index],
                 "estimated_mask": mask is not None and mask.estimated,
+                "pseudo": record.scores[index] is not None,
             }
             annotation = {
                 "category_id": self.like.category_ids[record.labels[index]],
@@ -147,6 +148,7 @@ class CocoWriter(Writer):
                 "area": area or round(box[2] * box[3], 6),
                 "iscrowd": int(record.crowd[index]),
                 **{name: True for name, is_set in marks.items() if is_set},
+                **score_of(record, index),
                 **self._keypoint_keys(record, index, extras.objects[index] or {}),
                 "segmentation": _segmentation(mask, self._rle or bool(record.crowd[index])),
             }

@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, SupportsIndex
 
@@ -78,6 +79,7 @@ class Dataset:
         skipped: What the reader could not use.
         pixel_range: How images of more than 8 bits are, or once were, mapped to 8.
         held_out: Where one split was picked to learn from, the splits that it must not share with.
+        opened_as: The `path` and the `images` that `load_dataset` got, which lead to every split.
     """
 
     records: Records
@@ -91,6 +93,7 @@ class Dataset:
     skipped: tuple[Skipped, ...] = ()
     pixel_range: PixelRange | None = None
     held_out: Mapping[str, Sequence[Record]] = field(default_factory=dict)
+    opened_as: tuple[str, Path | None] | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "classes", tuple(self.classes))
@@ -118,7 +121,7 @@ class Dataset:
 
     def _check_ids(self) -> None:
         uses = Counter(record.id for record in self.records)
-        if repeated := [key for key, count in uses.items() if count > 1]:
+        if repeated := [key for key, times in uses.items() if times > 1]:
             raise CtxaugError(f"Each sample needs an id of its own: {listed(repeated)} repeat.")
         splits = {name: tuple(map(str, ids)) for name, ids in self.splits.items()}
         if unknown := {key for ids in splits.values() for key in ids} - uses.keys():
@@ -169,6 +172,18 @@ class Dataset:
         if len(splits) == 1 and not present <= boxes.keys():  # new records join a lone split
             splits = dict.fromkeys(splits, tuple(record.id for record in records))
         return replace(self, records=records, splits=splits, areas=areas, image_ids=image_ids)
+
+    def with_training_records(self, extra: Sequence[Record]) -> "Dataset":
+        """The data with more records in its training split. The others keep their COCO ids."""
+        ids = tuple(record.id for record in extra)
+        grown = {name: self.splits[name] + ids for name in self.training_split().splits}
+        last = max((key for key in self.image_ids.values() if isinstance(key, int)), default=0)
+        return replace(
+            self,
+            records=[*self.records, *extra],
+            splits={**self.splits, **grown},
+            image_ids={**self.image_ids, **dict(zip(ids, count(last + 1)))},
+        )
 
     def split(self, name: str) -> "Dataset":
         """One split, whole, as a data set with no other."""

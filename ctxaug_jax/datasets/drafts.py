@@ -33,6 +33,7 @@ class Found(NamedTuple):
     area: float | None = None
     keypoints: np.ndarray | None = None
     extras: Mapping[str, Any] | None = None
+    score: float | None = None
 
 
 class Unusable(NamedTuple):

@@ -8,6 +8,7 @@ import numpy as np
 
 from ctxaug_jax.datasets.dataset import Dataset
 from ctxaug_jax.datasets.depth import range_of, with_pixel_range
+from ctxaug_jax.datasets.pseudo import split_pseudo
 from ctxaug_jax.datasets.splits import is_held_out, role
 from ctxaug_jax.datasets.versions import families
 from ctxaug_jax.errors import CtxaugError
@@ -36,7 +37,8 @@ def with_val_split(data: Dataset, share: float, seed: int = 0) -> Dataset:
         )
     if data.held_out:  # The new split would hide the one that its leaks are known by.
         data = training
-    val = _choose(training, max(round(share * len(training)), 1), seed)
+    labelled, _ = split_pseudo(training)
+    val = _choose(labelled, max(round(share * len(labelled)), 1), seed)
     everything = data.splits.get(name) or [record.id for record in data.records]
     splits = {key: ids for key, ids in data.splits.items() if key != name and role(key) != "val"}
     splits["train" if is_held_out(name) or role(name) != "train" else name] = tuple(

@@ -8,7 +8,7 @@ from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path, PurePath
-from typing import TypeGuard
+from typing import Any, TypeGuard, TypeVar
 
 import cv2
 import numpy as np
@@ -25,6 +25,8 @@ from ctxaug_jax.sample import Image, ImageSource, Record, Sample
 JPEG_SUFFIXES = (".jpg", ".jpeg", ".jfif")
 IMAGE_SUFFIXES = frozenset({*ENCODINGS.values(), *JPEG_SUFFIXES, ".tiff", ".j2k", ".jpeg2000"})
 JPEG_QUALITY = 95
+
+Source = TypeVar("Source", bound=ImageSource)
 
 _JPEG_END = b"\xff\xd9"
 # How version 0.1.0 read deep images. With this range they keep their hashes, so its runs resume.
@@ -92,11 +94,11 @@ def is_deep(image: ImageSource) -> TypeGuard[StoredImage]:
     return isinstance(image, StoredImage) and image.header.deep
 
 
-def with_range(image: ImageSource, pixel_range: PixelRange | None) -> ImageSource:
+def with_range(image: Source, pixel_range: PixelRange | None) -> Source:
     """The image as it is decoded by a range, which changes only a deep one."""
     if pixel_range is None or not is_deep(image):
         return image
-    mapped = copy.copy(image)
+    mapped: Any = copy.copy(image)
     mapped.pixel_range = pixel_range
     return mapped
 

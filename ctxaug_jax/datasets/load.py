@@ -3,6 +3,7 @@
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -13,20 +14,21 @@ from ctxaug_jax.datasets.dataset import Dataset
 from ctxaug_jax.datasets.depth import range_of, with_pixel_range
 from ctxaug_jax.datasets.drafts import Draft, Listing
 from ctxaug_jax.datasets.imagefolder import read_imagefolder
-from ctxaug_jax.datasets.images import ImageFile, is_deep
+from ctxaug_jax.datasets.images import ImageFile, is_deep, with_range
 from ctxaug_jax.datasets.labelme import read_labelme
 from ctxaug_jax.datasets.late_split import warn_of_late_split
 from ctxaug_jax.datasets.paths import base_name
 from ctxaug_jax.datasets.pixel_range import RANGE_FILE, PixelRange, read_range
 from ctxaug_jax.datasets.png_masks import read_masks
 from ctxaug_jax.datasets.refusals import explain_missing, explain_no_annotations
-from ctxaug_jax.datasets.splits import training_name
+from ctxaug_jax.datasets.splits import is_held_out, training_name
 from ctxaug_jax.datasets.tfds import read_tfds
 from ctxaug_jax.datasets.tree import Tree
 from ctxaug_jax.datasets.via import read_via
 from ctxaug_jax.datasets.voc import read_voc
 from ctxaug_jax.datasets.yolo import read_yolo
 from ctxaug_jax.errors import CtxaugError
+from ctxaug_jax.sample import Record
 
 _READERS = (
     read_coco,
@@ -85,6 +87,10 @@ def load_dataset(
         advice = explain_missing(error.name, listing, tree) if tree else ""
         raise CtxaugError(f"{error} {advice}".strip()) from None
     warn_of_late_split(data, listing)
+    source = str(folder.absolute() if tree else path)
+    data = replace(
+        data, opened_as=(source, Path(images).expanduser().absolute() if images else None)
+    )
     if not need_images:
         return data
     return with_pixel_range(data, pixel_range or _stored_range(tree) or _fit_range(data, listing))
@@ -104,6 +110,17 @@ def read_listing(
         if (listing := read(tree)) is not None:
             return listing, path, tree
     raise NoAnnotationsError(explain_no_annotations(path, tree))
+
+
+def held_out_records(data: Dataset) -> list[Record]:
+    """The images of every validation and test split, also of those that were not loaded."""
+    ids = {key for name, own in data.splits.items() if is_held_out(name) for key in own}
+    parts = [[record for record in data.records if record.id in ids], *data.held_out.values()]
+    if data.opened_as and len(data.splits) == 1:
+        listing, _, _ = read_listing(data.opened_as[0], None, data.opened_as[1])
+        parts += [readable_records(listing, name) for name in listing.splits if is_held_out(name)]
+    records = {record.id: record for part in parts for record in part}.values()
+    return [replace(one, file=with_range(one.file, data.pixel_range)) for one in records]
 
 
 def load_images(path: str | Path, pixel_range: PixelRange | None = None) -> Dataset:

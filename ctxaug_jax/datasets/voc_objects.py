@@ -40,6 +40,7 @@ class VocObject(NamedTuple):
     estimated: bool
     whole_mask: Element | None
     extras: dict[str, Any]
+    score: float | None
 
 
 def parse_object(element: Element) -> VocObject:
@@ -47,7 +48,8 @@ def parse_object(element: Element) -> VocObject:
     # Our output marks a crowd as difficult too, for other readers, and says so.
     difficult = flag(element.findtext("difficult")) and not element.findall("difficult[@crowd]")
     box = _box(element)
-    extras = other_tags(element, KNOWN_TAGS)
+    pseudo = flag(element.findtext("pseudo"))
+    extras = other_tags(element, KNOWN_TAGS | {"pseudo", "score"} if pseudo else KNOWN_TAGS)
     if text_at(element, "pose") == "Unspecified":
         del extras["pose"]
     return VocObject(
@@ -58,6 +60,7 @@ def parse_object(element: Element) -> VocObject:
         flag(element.findtext("estimated_mask")),
         element.find(WHOLE_MASK),
         extras,
+        number(element.findtext("score")) if pseudo else None,
     )
 
 
@@ -112,7 +115,7 @@ def read_objects(
     ids: Any = None if png is None else _instance_ids(png, len(objects), frame)
     if png is not None and read_void(png).any():
         image_extras[VOID_PIXELS] = png
-    for place, (name, box, rings, flags, estimated, whole, extras) in enumerate(objects, 1):
+    for place, (name, box, rings, flags, estimated, whole, extras, score) in enumerate(objects, 1):
         if not name or not (box or rings):
             yield Unusable(f"object {place}", "it has no box" if name else "it has no name")
             continue
@@ -131,7 +134,9 @@ def read_objects(
             else:
                 yield Unusable(f"the mask of {name!r}", "it lies outside the object's box")
         difficult, crowd, truncated, pasted = flags
-        yield Found(labels[name], box, mask, difficult, crowd, truncated, pasted, extras=extras)
+        yield Found(
+            labels[name], box, mask, difficult, crowd, truncated, pasted, extras=extras, score=score
+        )
 
 
 def _instance_ids(png: Path, objects: int, frame: tuple[int, int]) -> Any:

@@ -21,7 +21,7 @@ from ctxaug_jax.datasets.outlines import as_polygons
 from ctxaug_jax.datasets.stored_masks import Polygons, RunLengths
 from ctxaug_jax.datasets.voc import CATEGORIES, CLASS_MAPS, INSTANCE_MAPS
 from ctxaug_jax.datasets.voc_objects import CORNERS, VOID_PIXELS, WHOLE_MASK, XML_ATTRIBUTES
-from ctxaug_jax.datasets.writer import Entry, Names, Writer, safe_name
+from ctxaug_jax.datasets.writer import Entry, Names, Writer, safe_name, score_of
 from ctxaug_jax.errors import CtxaugError
 from ctxaug_jax.sample import Extras, Record
 
@@ -85,6 +85,7 @@ class VocWriter(Writer):
             "iscrowd": record.crowd[index],
             "pasted": record.pasted[index],
             "estimated_mask": mask is not None and mask.estimated,
+            "pseudo": record.scores[index] is not None,
         }
         _add(element, truncated=int(record.truncated[index]))
         difficult = SubElement(element, "difficult")
@@ -92,6 +93,7 @@ class VocWriter(Writer):
         if record.crowd[index] and not record.difficult[index]:
             difficult.set("crowd", "1")  # so that VOC's tools don't take it for one object
         _add(element, **{tag: 1 for tag, is_set in marks.items() if is_set})
+        _add(element, **score_of(record, index))
         corners = _corners(*record.boxes[index].tolist())
         _add(SubElement(element, "bndbox"), **dict(zip(CORNERS, corners, strict=True)))
         if self._polygons and mask and (drawn := as_polygons(mask)):

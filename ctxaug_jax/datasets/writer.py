@@ -1,6 +1,7 @@
 """What every format's writer shares: safe, distinct names, and copying or encoding images."""
 
 import logging
+import math
 import re
 from abc import ABC, abstractmethod
 from collections import defaultdict
@@ -16,6 +17,7 @@ from ctxaug_jax.datasets.images import StoredImage, encode_pixels
 from ctxaug_jax.datasets.paths import base_name, fold, stem_of, suffix_of
 from ctxaug_jax.datasets.pixel_range import RANGE_FILE
 from ctxaug_jax.datasets.provenance import Provenance, has_provenance, with_provenance
+from ctxaug_jax.datasets.pseudo import without_doubtful
 from ctxaug_jax.datasets.splits import listed
 from ctxaug_jax.parallel import thread_map
 from ctxaug_jax.sample import Extras, ImageSource, Record
@@ -122,7 +124,7 @@ class Writer(ABC):
             elif value not in (None, "", [], {}):
                 self.lost.add(str(key))
 
-    def home(self, splits: Sequence[str]) -> str:
+    def home(self, splits: Sequence[str], pseudo: bool) -> str:
         """Which folder an image of these splits goes in. Stems differ within each."""
         return ""
 
@@ -166,12 +168,14 @@ class Writer(ABC):
         for record, splits in records:
             places = written.setdefault(record.file, {})
             if is_new := record.id not in places:
-                home = self.home(splits)
+                home = self.home(splits, record.has_pseudo_labels)
                 places[record.id] = home, names[home].take(stem_of(record.file.name))
             for split in splits:
                 self.members.setdefault(split, []).append(places[record.id])
             if is_new:
-                yield Entry(record, *places[record.id], _suffix(record.file), splits)
+                yield Entry(
+                    without_doubtful(record), *places[record.id], _suffix(record.file), splits
+                )
 
 
 def _suffix(file: ImageSource) -> str:
@@ -181,6 +185,12 @@ def _suffix(file: ImageSource) -> str:
         encoding = file.header.encoding
     usual, own = ENCODINGS[encoding], suffix_of(file.name)
     return base_name(file.name)[-len(own) :] if own.replace("jpeg", "jpg") == usual else usual
+
+
+def score_of(record: Record, index: int) -> dict[str, float]:
+    """The key `score`, for a pseudo-label that has one."""
+    score = record.scores[index]
+    return {"score": round(float(score), 4)} if score is not None and math.isfinite(score) else {}
 
 
 def keypoint_counts(data: Dataset) -> dict[int, int]:

@@ -1,18 +1,26 @@
 """Reading YOLO boxes and polygons, in the layouts of Ultralytics, Darknet, Roboflow and CVAT."""
 
 import logging
+import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache, partial
 
 from ctxaug_jax.datasets.dataset import Skipped
-from ctxaug_jax.datasets.drafts import Draft, Listing
+from ctxaug_jax.datasets.drafts import Draft, Found, Listing, Unusable
 from ctxaug_jax.datasets.paths import fold, folder_of, shared_start, split_of_folder, stem_of
 from ctxaug_jax.datasets.refusals import unread_image
 from ctxaug_jax.datasets.splits import role
 from ctxaug_jax.datasets.tree import Tree
-from ctxaug_jax.datasets.yolo_config import Config, may_be_yolo, name_files, read_config, read_names
+from ctxaug_jax.datasets.yolo_config import (
+    PSEUDO_SUFFIX,
+    Config,
+    may_be_yolo,
+    name_files,
+    read_config,
+    read_names,
+)
 from ctxaug_jax.datasets.yolo_rows import RowReader, read_rows
 from ctxaug_jax.datasets.yolo_sources import data_tree, read_splits, splits_of
 from ctxaug_jax.errors import CtxaugError
@@ -50,18 +58,27 @@ def read_yolo(tree: Tree) -> Listing | None:
         # An image without labels is a background, unless it is only a picture that lies about.
         if not (names or folder_of(image) in labelled_folders or _IMAGE_FOLDER.match(fold(image))):
             continue
+        objects = partial(rows.objects, paths.get(image), labels.get(label_file, {}))
+        pseudo = folder_of(label_file).endswith(PSEUDO_SUFFIX)
         listing.drafts.append(
             Draft(
                 name=image,
                 origin=paths.get(image) or tree.locate(image),
                 open=tree.opener(image),
-                objects=partial(rows.objects, paths.get(image), labels.get(label_file, {})),
+                objects=partial(_as_pseudo, objects) if pseudo else objects,
                 splits=names,
                 extras=extras,
             )
         )
     listing.skipped += strays
     return listing
+
+
+def _as_pseudo(
+    objects: Callable[[tuple[int, int]], Iterable[Found | Unusable]], frame: tuple[int, int]
+) -> Iterator[Found | Unusable]:
+    for one in objects(frame):
+        yield one._replace(score=math.nan) if isinstance(one, Found) else one
 
 
 def _pair(tree: Tree) -> dict[str, str]:

@@ -14,6 +14,9 @@ from ctxaug_jax.datasets.tree import Tree, read_text
 from ctxaug_jax.errors import CtxaugError
 from ctxaug_jax.limits import parse_yaml
 
+#: Ends the name of a folder whose labels a model made.
+PSEUDO_SUFFIX = "_pseudo"
+
 _NAME_FILES = re.compile(r"(?i)((predefined)?_?classes|labels|(class_)?names)\.txt")
 # These say where the data is or what its classes are, so output has its own.
 _REWRITTEN = ("path", "names", "nc", "splits", "category_ids", "download", "channels")

@@ -16,7 +16,7 @@ from ctxaug_jax.datasets.dataset import Dataset
 from ctxaug_jax.datasets.outlines import Ring, box_outline, four_corners, has_four_corners, outline
 from ctxaug_jax.datasets.splits import UNLISTED, best_name, is_plain, training_name
 from ctxaug_jax.datasets.writer import Entry, Names, Writer, keypoint_counts
-from ctxaug_jax.datasets.yolo_config import parse_kpt_shape
+from ctxaug_jax.datasets.yolo_config import PSEUDO_SUFFIX, parse_kpt_shape
 from ctxaug_jax.sample import Record
 
 logger = logging.getLogger(__name__)
@@ -30,6 +30,8 @@ _WARNINGS = {
 
 class YoloWriter(Writer):
     """An image goes in the folder of one split. A split that shares images is a list of paths.
+
+    So is one with pseudo-labels, which have a folder of their own.
 
     Attributes:
         outlines: Whether masks are written. If not, every row is a box.
@@ -58,9 +60,10 @@ class YoloWriter(Writer):
         self._folders: dict[str, str] = {}
         self._names = Names()
 
-    def home(self, splits: Sequence[str]) -> str:
+    def home(self, splits: Sequence[str], pseudo: bool) -> str:
         home = min(splits, key=lambda split: ("/" in split, not is_plain(split)), default=None)
         home = home or (UNLISTED if self.like.splits else "train")
+        home += PSEUDO_SUFFIX * pseudo
         self._folder(home)  # named here, in order, and only looked up on the threads
         return home
 
@@ -84,7 +87,10 @@ class YoloWriter(Writer):
             homes.setdefault(home, []).append((home, stem))
             losses += lost
         sources = {}
-        for split, places in (homes | self.members).items():
+        splits: dict[str, list[tuple[str, str]]] = {}
+        for home, places in homes.items():
+            splits.setdefault(home.removesuffix(PSEUDO_SUFFIX), []).extend(places)
+        for split, places in (splits | self.members).items():
             sources[split] = f"images/{self._folder(split)}"
             if places != homes.get(split):
                 sources[split] = f"{self._folder(split)}.txt"

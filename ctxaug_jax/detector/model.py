@@ -103,7 +103,7 @@ class Detector:
             batch = shard(pad_rows(np.stack(pixels), rows), mesh)
             kept = find_objects(self.network, variables, batch, max_detections)
             yield from running  # the batch before, while the devices work on this one
-            running = _in_pixels(kept, sizes, labels)
+            running = to_detections(kept, sizes, labels)
         yield from running
 
     def require_classes(self, names: Iterable[str]) -> None:
@@ -138,9 +138,10 @@ class Detector:
         return resize(image, (side, side)), (image.shape[0], image.shape[1])
 
 
-def _in_pixels(
+def to_detections(
     kept: Kept, sizes: Sequence[tuple[int, int]], labels: Int[np.ndarray, " classes"]
 ) -> Iterator[Detections]:
+    """The first images' boxes in pixels of their `sizes`, under new `labels`; -1 drops a class."""
     for size, boxes, scores, ours in zip(sizes, *jax.device_get(kept), strict=False):
         found = (scores > 0) & (area(boxes) > 0) & (labels[ours] >= 0)
         yield Detections(boxes[found] * extent(size), scores[found], labels[ours[found]])

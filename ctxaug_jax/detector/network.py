@@ -1,5 +1,6 @@
 """The single-shot detector: a ResNet, a top-down neck, and a score and a box for every anchor."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import flax.linen as nn
@@ -8,7 +9,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Num
 
 from ctxaug_jax.detector.anchors import decode_boxes, make_anchors
-from ctxaug_jax.detector.blitznet import BlitzNet
+from ctxaug_jax.detector.blitznet import BlitzNet, Map
 from ctxaug_jax.detector.pyramid import Pyramid
 from ctxaug_jax.detector.settings import NetworkSettings
 from ctxaug_jax.networks.resnet import Architecture, ResNet, normalise
@@ -34,6 +35,16 @@ class Predictions(NamedTuple):
     @property
     def scores(self) -> Float[Array, "batch anchors classes"]:
         return nn.softmax(self.logits)[..., :-1]
+
+
+def to_predictions(
+    maps: Sequence[Map], scales: Sequence[float], aspects: Sequence[float]
+) -> Predictions:
+    """A neck's outputs as a row for each anchor."""
+    anchors = make_anchors([one.shape[1] for one in maps], scales, aspects)
+    rows = [one.reshape(len(one), -1, one.shape[-1] // (len(aspects) + 1)) for one in maps]
+    outputs = jnp.concatenate(rows, axis=1).astype(jnp.float32)
+    return Predictions(outputs[..., 4:], outputs[..., :4], jnp.asarray(anchors))
 
 
 class DetectorNetwork(nn.Module):
@@ -66,7 +77,4 @@ class DetectorNetwork(nn.Module):
         maps = neck(self.classes, per_cell, len(shape.scales), shape.width, name="neck")(
             stages, train
         )
-        anchors = make_anchors([one.shape[1] for one in maps], shape.scales, shape.aspects)
-        rows = [one.reshape(len(images), -1, self.classes + 5) for one in maps]
-        outputs = jnp.concatenate(rows, axis=1).astype(jnp.float32)
-        return Predictions(outputs[..., 4:], outputs[..., :4], jnp.asarray(anchors))
+        return to_predictions(maps, shape.scales, shape.aspects)

@@ -1,5 +1,6 @@
 """What a detector found in one image, and how well a whole set of such findings scored."""
 
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -13,6 +14,19 @@ class Detections:
     boxes: Float[np.ndarray, "n 4"]
     scores: Float[np.ndarray, " n"]
     labels: Int[np.ndarray, " n"]
+
+
+_COLUMNS = ("boxes", "scores", "labels")
+
+
+def pack_detections(detections: Sequence[Detections]) -> dict[str, np.ndarray]:
+    """Those of several images as four arrays, for a file."""
+    arrays = {name: np.concatenate([getattr(one, name) for one in detections]) for name in _COLUMNS}
+    return arrays | {"ends": np.cumsum([len(found.scores) for found in detections])}
+
+
+def unpack_detections(arrays: Mapping[str, np.ndarray]) -> Iterator[Detections]:
+    return map(Detections, *[np.split(arrays[name], arrays["ends"][:-1]) for name in _COLUMNS])
 
 
 @dataclass(frozen=True, eq=False)

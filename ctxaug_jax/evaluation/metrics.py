@@ -13,6 +13,14 @@ from ctxaug_jax.sample import Annotation
 Metric = Literal["voc07", "voc", "coco"]
 
 
+def refuse_pseudo_labels(truths: Sequence[Annotation], name: str) -> None:
+    if count := sum(truth.has_pseudo_labels for truth in truths):
+        raise CtxaugError(
+            f"{count} images of {name} are model-labelled, and pseudo-labels are no ground truth. "
+            "Score on a split that people labelled."
+        )
+
+
 def evaluate(
     truths: Sequence[Annotation],
     detections: Sequence[Detections],
@@ -31,6 +39,7 @@ def evaluate(
         raise CtxaugError(f"The metric must be one of {get_args(Metric)}, not {metric!r}.")
     if len(truths) != len(detections):
         raise CtxaugError(f"{len(truths)} images, but detections for {len(detections)}.")
+    refuse_pseudo_labels(truths, "the labels to score against")
     counts = Counter(label for truth in truths for label in truth.scored_labels.tolist())
     if not counts:
         raise CtxaugError("There is nothing to score against: the images have no labelled objects.")

@@ -11,6 +11,7 @@ from ctxaug_jax.datasets.load import load_dataset
 from ctxaug_jax.datasets.splits import best_name, held_out_roles, listed, role
 from ctxaug_jax.datasets.versions import families, versions_among
 from ctxaug_jax.errors import CtxaugError
+from ctxaug_jax.evaluation.metrics import refuse_pseudo_labels
 from ctxaug_jax.experiments.settings import Experiment
 
 logger = logging.getLogger(__name__)
@@ -52,6 +53,7 @@ def load_images_of(experiment: Experiment) -> Images:
         test, test_name = source, "the test data"
     else:
         (training, test), test_name = _hold_out(training), "a quarter of the data, held out"
+    refuse_pseudo_labels(test.records, test_name)
     seen = versions_among(test.records, training.records)
     if len(seen) == len(test):
         raise CtxaugError(f"No image of {test_name} is left: all are training images too.")
@@ -67,7 +69,7 @@ def load_images_of(experiment: Experiment) -> Images:
 
 
 def _hold_out(data: Dataset) -> tuple[Dataset, Dataset]:
-    groups = families(data.records)
+    groups = families([record for record in data.records if not record.has_pseudo_labels])
     if len(groups) < 1 / _HELD_OUT:
         raise CtxaugError(f"{len(groups)} images are too few to hold a quarter out for testing.")
     chosen = np.random.default_rng(0).permutation(len(groups))[: round(_HELD_OUT * len(groups))]

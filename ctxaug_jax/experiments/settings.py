@@ -24,6 +24,7 @@ from ctxaug_jax.settings import (
 from ctxaug_jax.workflows.generate import GenerateSettings
 from ctxaug_jax.workflows.pasting import PastingSettings, Placement
 from ctxaug_jax.workflows.train_detector import TrainDetectorSettings
+from ctxaug_jax.workflows.unlabelled import UnlabelledSettings
 
 
 @settings
@@ -60,7 +61,7 @@ class Generated:
 
 
 @settings
-class Arm(PastingSettings):
+class Arm(UnlabelledSettings, PastingSettings):
     """One way to augment. It can't change the detector, its schedule or the order of the images."""
 
     paste_schedule: Annotated[tuple[Share, ...], Field(min_length=1)] | None = None
@@ -84,8 +85,10 @@ class Arm(PastingSettings):
             raise ValueError("remove_context needs `paste_schedule: [1]`, or real objects are seen")
 
 
-def _usual_arms() -> dict[str, Arm]:
-    return {name: Arm(placement=name) for name in get_args(Placement)}
+def usual_arms(unlabelled: Path | None = None) -> dict[str, Arm]:
+    """Each placement and, if there are unlabelled photos, the default with those."""
+    arms = {name: Arm(placement=name) for name in get_args(Placement)}
+    return arms | ({"unlabelled": Arm(unlabelled=unlabelled)} if unlabelled else {})
 
 
 @settings
@@ -105,7 +108,7 @@ class Experiment:
     metric: Literal["voc", "voc07"] = "voc"
     """All-point or 11-point average precision, at an IoU of 0.5."""
     detector: DetectorSettings = field(default_factory=DetectorSettings)
-    arms: Annotated[dict[str, Arm], Field(min_length=2)] = field(default_factory=_usual_arms)
+    arms: Annotated[dict[str, Arm], Field(min_length=2)] = field(default_factory=usual_arms)
     baselines: tuple[str, ...] = ()
     """The arms that the others are compared with. The default is the first."""
     seeds: Annotated[tuple[Seed, ...], Field(min_length=1)] = (0, 1, 2)

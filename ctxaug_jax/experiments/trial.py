@@ -15,16 +15,18 @@ from ctxaug_jax.datasets.digests import describe_files
 from ctxaug_jax.datasets.writer import safe_name
 from ctxaug_jax.detector.settings import DetectorSettings
 from ctxaug_jax.errors import CtxaugError
-from ctxaug_jax.evaluation.detections import Detections
+from ctxaug_jax.evaluation.detections import Detections, pack_detections, unpack_detections
 from ctxaug_jax.experiments.data import Images, take_fraction
-from ctxaug_jax.experiments.settings import Experiment, Generated
+from ctxaug_jax.experiments.settings import Arm, Experiment, Generated
 from ctxaug_jax.experiments.treatment import Treatment
 from ctxaug_jax.output import write_atomically
 from ctxaug_jax.progress import track
+from ctxaug_jax.sample import Record
 from ctxaug_jax.settings import to_plain
 from ctxaug_jax.workflows.generate import generate
 from ctxaug_jax.workflows.train_detector import TrainDetectorSettings, train_detector
 from ctxaug_jax.workflows.train_gan import train_gan
+from ctxaug_jax.workflows.unlabelled import label_photos
 
 #: The folder of an experiment for what its runs share. It can be deleted at any time.
 CACHE = "cache"
@@ -55,7 +57,7 @@ class Trial:
         """All that decides the result, beside the data. The other arms and seeds do not."""
         arm, detector = experiment.arms[self.arm], to_plain(experiment.detector)
         del detector["workers"], detector["checkpoint_seconds"], detector["seed"]
-        treatment = to_plain(arm) | {"placement": arm.chosen_placement}
+        treatment = arm.with_photos_described(to_plain(arm)) | {"placement": arm.chosen_placement}
         cutouts = {"cutouts": describe_files(arm.cutouts)} if arm.cutouts else {}
         return {"trial": vars(self), "detector": detector, "arm": treatment | cutouts}
 
@@ -77,11 +79,21 @@ def run_trial(trial: Trial, experiment: Experiment, images: Images, out: Path) -
     if arm.generated:
         made = _generate(arm.generated, treatment.data, trial.seed, folder)
         options = replace(options, generated=made, generated_share=arm.generated.share)
-    detector = train_detector(treatment.data, folder / "detector", options, treatment)
+    training = with_photos(treatment.data, arm, images.test.records)
+    detector = train_detector(training, folder / "detector", options, treatment)
     found = detector.detect_all(images.test.records, classes=images.test.classes)
     save_detections(folder, list(track(found, "Detecting", len(images.test))))
     for checkpoints in folder.glob("*/checkpoints"):
         shutil.rmtree(checkpoints)
+
+
+def with_photos(data: Dataset, arm: Arm, test: Sequence[Record]) -> Dataset:
+    """A run's images, and the arm's unlabelled photos as a teacher of those images labels them."""
+    if arm.unlabelled is None:
+        return data
+    labels = label_photos(data, arm.unlabelled, arm.teacher, test)
+    labels.log_summary()
+    return data.with_training_records(labels.records)
 
 
 def _unpasted(recipe: DetectorSettings, seed: int) -> TrainDetectorSettings:
@@ -97,12 +109,7 @@ def _generate(options: Generated, data: Dataset, seed: int, folder: Path) -> Pat
 
 
 def save_detections(folder: Path, detections: Sequence[Detections]) -> None:
-    tensors = {
-        name: np.concatenate([getattr(found, name) for found in detections])
-        for name in ("boxes", "scores", "labels")
-    }
-    tensors["ends"] = np.cumsum([len(found.scores) for found in detections])
-    tensors["format_version"] = np.array([_FORMAT_VERSION])
+    tensors = pack_detections(detections) | {"format_version": np.array([_FORMAT_VERSION])}
     write_atomically(folder / _DETECTIONS, safetensors.numpy.save(tensors))
 
 
@@ -113,8 +120,6 @@ def load_detections(trial: Trial, out: Path) -> Iterator[Detections]:
         tensors = safetensors.numpy.load_file(path)
         if tensors["format_version"][0] > _FORMAT_VERSION:
             raise CtxaugError(f"{path} has a newer format. Upgrade ctxaug-jax to use it.")
-        cuts = tensors["ends"][:-1]
-        columns = [np.split(tensors[name], cuts) for name in ("boxes", "scores", "labels")]
+        return unpack_detections(tensors)
     except (safetensors.SafetensorError, KeyError) as error:
         raise CtxaugError(f"{path} is damaged. Delete its folder to repeat that run.") from error
-    return map(Detections, *columns)

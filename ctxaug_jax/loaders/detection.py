@@ -10,12 +10,15 @@ from jaxtyping import Bool, Float, Float32, Int32, UInt8
 
 from ctxaug_jax.boxes import area, extent
 from ctxaug_jax.datasets.dataset import Dataset
+from ctxaug_jax.datasets.pseudo import split_pseudo
 from ctxaug_jax.loaders.batches import Draw
 from ctxaug_jax.loaders.classical import MIN_VISIBLE, ClassicalSettings, choose_view, render_view
 from ctxaug_jax.paste.balance import class_repeat_factors, is_rare
 from ctxaug_jax.sample import Sample
 
 GENERATED_SHARE = 0.25
+# However many pseudo-labelled images there are, true labels keep the rest of the examples.
+_MAX_PSEUDO_SHARE = 0.75
 
 
 @runtime_checkable
@@ -66,7 +69,8 @@ class DetectionExamples:
     repeat of a rare class's image takes another's place.
 
     Attributes:
-        data: The training images.
+        data: The training images. Those with pseudo-labels are at most three quarters of the
+            examples, and are neither repeated nor pasted on.
         size: The side of an example, in pixels.
         classical: The augmentations that follow pasting.
         paste: What adds objects and says which images to repeat, if anything does.
@@ -112,9 +116,15 @@ class DetectionExamples:
     def _pick(self, draw: Draw) -> tuple[Sample, Augmenter | None]:
         if self.generated and (rng := draw.rng("generated")).random() < self.generated_share:
             return self.generated[rng.integers(len(self.generated))], None
+        labelled, pseudo = self._parts
+        if pseudo:
+            rng, share = draw.rng("pseudo"), len(pseudo) / len(self.data)
+            if not labelled or rng.random() < min(share, _MAX_PSEUDO_SHARE):
+                return pseudo[rng.integers(len(pseudo))], None
+            draw = replace(draw, index=int(rng.integers(len(labelled))))
         if (index := self._repeated(draw)) is None:
-            return self.data[draw.index], self.paste
-        sample = self.data[index]
+            return labelled[draw.index], self.paste
+        sample = labelled[index]
         # Its other objects are ignored, or they too would outweigh the rest of their classes.
         if (rare := self._rare[sample.labels] & ~sample.crowd).any():
             sample = replace(sample, crowd=~rare)
@@ -129,12 +139,17 @@ class DetectionExamples:
         return int(repeats.searchsorted(place, "right")) if place < repeats[-1] else None
 
     @cached_property
+    def _parts(self) -> tuple[Dataset, Dataset]:
+        return split_pseudo(self.data)
+
+    @cached_property
     def _rare(self) -> Bool[np.ndarray, " classes"]:
-        return is_rare(class_repeat_factors(self.data))
+        return is_rare(class_repeat_factors(self._parts[0]))
 
     @cached_property
     def _cumulative_repeats(self) -> Float[np.ndarray, " images"]:
-        return np.cumsum(self.paste.repeat_factors(self.data) - 1) if self.paste else np.zeros(1)
+        labelled, _ = self._parts
+        return np.cumsum(self.paste.repeat_factors(labelled) - 1) if self.paste else np.zeros(1)
 
     def _padded(self, column: np.ndarray) -> np.ndarray:
         spare = np.zeros((self.slots - len(column), *column.shape[1:]), column.dtype)

@@ -150,6 +150,7 @@ class Stage:
             labels=np.array(self._labels, np.int32),
             masks=tuple(self._masks),
             keypoints=tuple(self._keypoints),
+            scores=original.scores + (None,) * len(yes),
             donors=tuple(self._donors),
             extras=extras,
             truncated=np.array(self._truncated),

@@ -32,6 +32,7 @@ class Flaw(StrEnum):
 
     NO_MASK = "no usable mask"
     FLAGGED = "a crowd, difficult, or itself pasted"
+    PSEUDO = "model-labelled"
     SMALL = "too small"
     SCRAP = "largely outside its image"
     OCCLUDED = "partly hidden, or holding another object"
@@ -93,6 +94,8 @@ def _usable_mask(
     mask = masks[index]
     if objects.crowd[index] or objects.difficult[index] or objects.pasted[index]:
         return Flaw.FLAGGED
+    if objects.scores[index] is not None:
+        return Flaw.PSEUDO
     if area(objects.boxes[index]) < min_sizes[objects.labels[index]] ** 2:
         return Flaw.SMALL
     if mask is None or not mask.pixels.size:

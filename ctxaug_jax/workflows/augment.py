@@ -13,6 +13,7 @@ from ctxaug_jax.datasets.digests import describe_data, describe_files, describe_
 from ctxaug_jax.datasets.holdout import with_val_split
 from ctxaug_jax.datasets.load import NoAnnotationsError, load_dataset, load_images
 from ctxaug_jax.datasets.paths import stem_of
+from ctxaug_jax.datasets.pseudo import split_pseudo
 from ctxaug_jax.datasets.splits import find_copies, is_held_out, training_name
 from ctxaug_jax.datasets.write import output_format, write_dataset
 from ctxaug_jax.errors import CtxaugError
@@ -28,12 +29,13 @@ from ctxaug_jax.workflows.copies import Copier
 from ctxaug_jax.workflows.outcome import Outcome
 from ctxaug_jax.workflows.pasting import PastingSettings, make_copy_paste
 from ctxaug_jax.workflows.quota import Quota
+from ctxaug_jax.workflows.unlabelled import UnlabelledSettings, label_photos
 
 TABLE = "placements.safetensors"
 
 
 @settings
-class AugmentSettings(PastingSettings):
+class AugmentSettings(UnlabelledSettings, PastingSettings):
     """How a data set is augmented."""
 
     copies: PositiveInt | None = None
@@ -69,20 +71,26 @@ def augment(
         images: The folder of the images, if they are not with the labels.
     """
     dataset = _open(data, split, images, options)
-    inputs = [*dataset.inputs, *options.inputs, *filter(None, [options.backgrounds])]
+    folders = filter(None, [options.backgrounds, options.unlabelled])
+    inputs = [*dataset.inputs, *options.inputs, *folders]
     format = output_format(dataset, format)
-    training = dataset.training_split()
+    training, pseudo = split_pseudo(dataset.training_split())
     with staged_job(out, inputs, _job(training, options)) as staging:
         folder, notes = staging
         paste = make_copy_paste(training, options, options.seed, notes)
         if paste is None:
             raise CtxaugError("The placement `none` pastes nothing. Choose context or random.")
+        photos = None
+        if options.unlabelled:
+            photos = label_photos(dataset, options.unlabelled, options.teacher)
+            dataset = dataset.with_training_records(photos.records)
         staging.claim(_result(dataset, training, paste, format))
         quota = Quota.plan(training, paste, options.copies, options.max_uses)
-        outcome = Outcome(training, paste.with_weights(quota.weights), [], quota)
+        outcome = Outcome(training, paste.with_weights(quota.weights), [], quota, photos)
         copies = _copies(outcome, options, dataset, folder)
         # Originals go first, so that if names clash it is a copy that is renamed.
-        grown = chain(track(training.records, "Copying"), copies)
+        originals = [*training.records, *pseudo.records, *(photos.records if photos else ())]
+        grown = chain(track(originals, "Copying"), copies)
         parts: dict[str | None, Iterable[Record]] = {next(iter(training.splits), None): grown}
         parts.update((name, other.records) for name, other in dataset.other_splits().items())
         write_dataset(folder, parts, like=with_classes(dataset, paste.classes), format=format)
@@ -101,7 +109,9 @@ def _job(training: Dataset, options: AugmentSettings) -> str:
     files = [options.context, Path(options.context_model.backbone).expanduser()]
     files += sorted(Path(__file__).parents[1].rglob("*.py"))
     contents = [describe_files(path) for path in files if path]
-    return digest_of(to_plain(options), contents, _describe(training))
+    return digest_of(
+        options.with_photos_described(to_plain(options)), contents, _describe(training)
+    )
 
 
 def _result(dataset: Dataset, training: Dataset, paste: CopyPaste, format: str) -> str:
@@ -159,9 +169,7 @@ def _with_backgrounds(dataset: Dataset, folder: Path) -> Dataset:
     copies, own = find_copies([*dataset.records, *extra]), {one.id for one in dataset.records}
     extra = [record for record in extra if copies.get(record.id) not in own]
     # As members of the training split, they are checked against the held-out images like any other.
-    ids = tuple(record.id for record in extra)
-    grown = {name: dataset.splits[name] + ids for name in dataset.training_split().splits}
-    return replace(dataset, records=[*dataset.records, *extra], splits={**dataset.splits, **grown})
+    return dataset.with_training_records(extra)
 
 
 def _copies(

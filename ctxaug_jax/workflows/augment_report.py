@@ -15,6 +15,7 @@ from ctxaug_jax.reports.drawing import heat_map, shrink
 from ctxaug_jax.reports.pages import render_page
 from ctxaug_jax.sample import Image, Sample
 from ctxaug_jax.workflows.outcome import Outcome
+from ctxaug_jax.workflows.unlabelled_report import PSEUDO_REPORT, render_pseudo_report
 
 T = TypeVar("T")
 
@@ -26,7 +27,9 @@ _PICTURE, _HEAT_MAP, _THUMBNAIL = (400, 480), (220, 300), (96, 104)
 
 
 def render_report(outcome: Outcome, seed: int) -> Iterator[tuple[str, bytes]]:
-    """The files for a finished run: the report, then pages of the cut-outs that don't fit on it."""
+    """The files for a finished run: the report, and the pages that it links to."""
+    if outcome.photos:
+        yield PSEUDO_REPORT, render_pseudo_report(outcome.photos)
     path, entries = outcome.training.path, outcome.paste.bank.entries
     order = np.argsort(entries["label"], kind="stable").tolist()
     starts = range(0, len(order), _CUTOUTS)
@@ -68,6 +71,7 @@ def _summary(outcome: Outcome) -> dict[str, Any]:
     rows = zip(paste.classes, labelled, stocked, pasted, strict=True)
     return {
         "outcome": outcome,
+        "pseudo_report": PSEUDO_REPORT,
         "pairs": list(thread_map(lambda index: _pair(outcome, index), shown)),
         "heat_maps": _heat_maps(outcome, table, commonest) if table else [],
         "classes": [row for row in rows if any(row[1:])],

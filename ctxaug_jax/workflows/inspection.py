@@ -29,6 +29,7 @@ def describe(data: Dataset) -> Json:
             mask is not None and mask.estimated for one in data.records for mask in one.masks
         ),
         **{flag: sum(sum(getattr(one, flag).tolist()) for one in data.records) for flag in FLAGS},
+        "pseudo_labels": sum(score is not None for one in data.records for score in one.scores),
         "sizes": {
             "image_width": _spread([record.size[1] for record in data.records]),
             "image_height": _spread([record.size[0] for record in data.records]),

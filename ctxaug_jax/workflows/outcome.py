@@ -14,6 +14,7 @@ from ctxaug_jax.paste.copy_paste import CopyPaste
 from ctxaug_jax.paste.plan import Paste, Plan, Refusal
 from ctxaug_jax.sample import Record
 from ctxaug_jax.workflows.quota import Quota
+from ctxaug_jax.workflows.unlabelled import PseudoLabels
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,12 +26,14 @@ class Outcome:
         paste: What pasted.
         plans: For each image, the plan of each copy, including those with no paste.
         quota: How many copies were planned, and the limit on each cut-out.
+        photos: What became of the unlabelled photos, if there were any.
     """
 
     training: Dataset
     paste: CopyPaste
     plans: list[list[Plan]]
     quota: Quota
+    photos: PseudoLabels | None = None
 
     @cached_property
     def pastes(self) -> list[tuple[Record, int, Paste]]:

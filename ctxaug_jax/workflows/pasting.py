@@ -16,6 +16,7 @@ import numpy as np
 from ctxaug_jax.context.settings import ContextSettings
 from ctxaug_jax.datasets.dataset import Dataset
 from ctxaug_jax.datasets.digests import describe_data, describe_masks, digest_of
+from ctxaug_jax.datasets.pseudo import split_pseudo
 from ctxaug_jax.datasets.splits import listed
 from ctxaug_jax.masks.estimate import fill_masks
 from ctxaug_jax.paste.collecting import with_classes
@@ -88,7 +89,7 @@ def make_copy_paste(
     """
     if options.chosen_placement == "none":
         return None
-    data = data.training_split()
+    data, _ = split_pseudo(data.training_split())
     # Quick steps come first, so that a mistake is reported before the long ones.
     table = Placements.load(options.placements) if options.placements else None
     model = _load_model(options.context) if options.context else None

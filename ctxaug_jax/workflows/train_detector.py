@@ -21,18 +21,21 @@ from ctxaug_jax.loaders.batches import host_batches
 from ctxaug_jax.loaders.detection import GENERATED_SHARE, Augmenter, DetectionExamples
 from ctxaug_jax.networks.conv import describe_precision
 from ctxaug_jax.networks.pretrained import describe_backbone
+from ctxaug_jax.output import write_atomically
 from ctxaug_jax.settings import Share, settings, to_plain
 from ctxaug_jax.training.loop import train
 from ctxaug_jax.training.mesh import check_batch_size
 from ctxaug_jax.training.migrations import with_earlier_defaults
 from ctxaug_jax.training.run import open_run, started_with
 from ctxaug_jax.workflows.pasting import PastingSettings, make_copy_paste
+from ctxaug_jax.workflows.unlabelled import UnlabelledSettings, label_photos
+from ctxaug_jax.workflows.unlabelled_report import PSEUDO_REPORT, render_pseudo_report
 
 logger = logging.getLogger(__name__)
 
 
 @settings
-class TrainDetectorSettings(PastingSettings, DetectorSettings):
+class TrainDetectorSettings(UnlabelledSettings, PastingSettings, DetectorSettings):
     """The detector's recipe, and what is added to its training images."""
 
     generated: Path | None = None
@@ -61,7 +64,7 @@ def train_detector(
         paste: Takes the place of the pasting that `options` describe. A resumed run must be given
             the same one, which is not checked.
     """
-    data = data.training_split()
+    whole, data = data, data.training_split()
     if not options.cutouts and all(record.crowd.all() for record in data.records):
         raise CtxaugError("The training images have no labelled objects to learn from.")
     check_batch_size(options.batch_size, jax.device_count())
@@ -70,6 +73,11 @@ def train_detector(
     options = replace(options, placement=options.chosen_placement)
     with open_run(out, _identity(data, generated, options)) as run:
         paste = paste or _make_paste(data, options)
+        photos = None
+        if options.unlabelled:
+            photos = label_photos(whole, options.unlabelled, options.teacher)
+            photos.log_summary()
+            data = data.with_training_records(photos.records)
         classes = paste.classes if paste else data.classes
         network, state = init_detector(len(classes), options)
         examples = DetectionExamples(
@@ -104,6 +112,8 @@ def train_detector(
         ids = (*data.category_ids, *(max(data.category_ids, default=0) + n for n in added))
         variables = jax.device_get(state.variables)
         detector = Detector(network, variables, classes, ids, data.pixel_range)
+        if photos and jax.process_index() == 0:
+            write_atomically(run.folder / PSEUDO_REPORT, render_pseudo_report(photos))
         detector.save(out)
     return detector
 
@@ -135,7 +145,7 @@ def _identity(
     data: Dataset, generated: Dataset | None, options: TrainDetectorSettings
 ) -> dict[str, Any]:
     """All that decides the weights. Files count by their content, so they may be moved."""
-    identity = to_plain(options)
+    identity = options.with_photos_described(to_plain(options))
     del identity["workers"], identity["checkpoint_seconds"]
     for name in ("context", "placements", "cutouts"):
         if path := getattr(options, name):

@@ -1,0 +1,1 @@
+"""The teacher: a detector on frozen DINOv2 features, which labels unlabelled photos."""
