@@ -10,6 +10,8 @@ from .datasets.load import load_images as load_images
 from .datasets.pixel_range import PixelRange as PixelRange
 from .datasets.scenes import make_scenes as make_scenes
 from .datasets.write import save_dataset as save_dataset
+from .detector.export import export_detector as export_detector
+from .detector.finetuning import init_from_detector as init_from_detector
 from .detector.loss import detection_loss as detection_loss
 from .detector.model import Detector as Detector
 from .detector.model import find_objects as find_objects
@@ -46,6 +48,7 @@ from .loaders.detection import DetectionExamples as DetectionExamples
 from .loaders.layouts import Layout as Layout
 from .loaders.layouts import LayoutExamples as LayoutExamples
 from .masks.estimate import fill_masks as fill_masks
+from .networks.backend import precision as precision
 from .paste.copy_paste import CopyPaste as CopyPaste
 from .paste.placements import Placements as Placements
 from .paste.settings import PasteSettings as PasteSettings

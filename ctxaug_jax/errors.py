@@ -1,7 +1,6 @@
 """The error that users see, faults that need telling apart, and users' text made safe to show."""
 
 import re
-from pathlib import Path
 
 # How OpenCV and XLA say it.
 _NO_MEMORY = "Insufficient memory|RESOURCE_EXHAUSTED"
@@ -20,16 +19,6 @@ def is_out_of_memory(error: BaseException | None) -> bool:
         return False
     own = isinstance(error, MemoryError) or bool(re.search(_NO_MEMORY, str(error)))
     return own or is_out_of_memory(error.__cause__)
-
-
-def require_local(path: str | Path) -> Path:
-    """The path, unless it is a URL, which `Path` would take for a folder named `gs:`."""
-    if scheme := re.match(r"([a-z][a-z0-9+]+):/+", Path(path).as_posix() + "/"):
-        raise CtxaugError(
-            f"{scheme[1]}:// paths are not supported. Give a local folder, or mount the bucket "
-            "(for Cloud Storage, with gcsfuse) and give a folder in the mount."
-        )
-    return Path(path)
 
 
 def printable(text: str) -> str:

@@ -13,7 +13,8 @@ from typing import NamedTuple
 
 import filelock
 
-from ctxaug_jax.errors import CtxaugError, require_local
+from ctxaug_jax.buckets import AnyPath, in_bucket, require_local
+from ctxaug_jax.errors import CtxaugError
 from ctxaug_jax.parallel import thread_map
 
 logger = logging.getLogger(__name__)
@@ -153,8 +154,11 @@ def _write_manifest(folder: Path) -> None:
     (folder / MANIFEST).write_text(json.dumps(manifest, indent=0), encoding="utf-8")
 
 
-def write_atomically(path: str | Path, content: bytes) -> None:
+def write_atomically(path: str | AnyPath, content: bytes) -> None:
     """Write one file, so that a reader sees either the old content or all of the new."""
+    if not isinstance(path, str | Path) and in_bucket(path):  # one that `any_path` made
+        path.write_bytes(content)  # An object appears once it is whole.
+        return
     path = require_local(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{os.urandom(4).hex()}.partial")

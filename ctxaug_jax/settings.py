@@ -1,7 +1,7 @@
 """Frozen, validated settings, and their plain form for YAML and JSON."""
 
 from functools import wraps
-from pathlib import Path
+from pathlib import PurePath
 from typing import Annotated, Any, TypeVar, dataclass_transform
 
 import pydantic
@@ -42,7 +42,7 @@ def explain(error: pydantic.ValidationError) -> str:
     return "; ".join(faults)
 
 
-def from_plain(cls: type[T], values: Any, origin: Path) -> T:
+def from_plain(cls: type[T], values: Any, origin: PurePath) -> T:
     """Build settings from parsed YAML or JSON that was read from `origin`."""
     try:
         return pydantic.TypeAdapter(cls).validate_python(values)

@@ -4,11 +4,12 @@ import argparse
 import inspect
 from collections.abc import Callable, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Annotated, TypeVar
 
 import tyro
 
-from ctxaug_jax.errors import require_local
+from ctxaug_jax.buckets import require_local
 from ctxaug_jax.recipes import load_settings
 
 T = TypeVar("T")
@@ -23,8 +24,6 @@ def call(run: Callable[..., None], argv: Sequence[str], prog: str) -> None:
     If `run` has the parameters `config` and `settings`, the recipe that `--config` names
     replaces the default of `settings`.
     """
-    for word in argv:  # before any work, and not when its result is to be written
-        require_local(word.partition("=")[2] if word.startswith("--") else word)
     parameters = inspect.signature(run).parameters
     if {"config", "settings"} <= parameters.keys():
         finder = argparse.ArgumentParser(prog=prog, add_help=False, allow_abbrev=False)
@@ -32,4 +31,18 @@ def call(run: Callable[..., None], argv: Sequence[str], prog: str) -> None:
         if recipe := finder.parse_known_args(argv)[0].config:
             loaded = load_settings(type(parameters["settings"].default), recipe)
             run = partial(run, settings=loaded)
-    tyro.cli(run, args=argv, prog=prog)
+    tyro.cli(run, args=argv, prog=prog, registry=_local_paths())
+
+
+def _local_paths() -> tyro.constructors.ConstructorRegistry:
+    """Refuse a URL for a `Path` before any work, and not when its result is to be written."""
+    registry = tyro.constructors.ConstructorRegistry()
+    spec = tyro.constructors.PrimitiveConstructorSpec(
+        nargs=1,
+        metavar="PATH",
+        instance_from_str=lambda words: require_local(words[0]),
+        is_instance=lambda value: isinstance(value, Path),
+        str_from_instance=lambda path: [str(path)],
+    )
+    registry.primitive_rule(lambda wanted: spec if wanted.type is Path else None)
+    return registry

@@ -2,11 +2,14 @@
 
 from pathlib import Path
 
+from ctxaug_jax.buckets import ModelFolder
+from ctxaug_jax.networks.backend import Precision
+from ctxaug_jax.networks.backend import precision as use_precision
 from ctxaug_jax.workflows.detect import detect
 
 
 def run(
-    model: Path,
+    model: ModelFolder,
     data: str,
     /,
     *,
@@ -15,6 +18,7 @@ def run(
     split: str | None = None,
     draw: Path | None = None,
     draw_above: float = 0.3,
+    precision: Precision = "auto",
 ) -> None:
     """Run a trained detector on images.
 
@@ -26,8 +30,10 @@ def run(
         split: Only this split. The default is every image.
         draw: Also write each image with its boxes, into this folder.
         draw_above: The least score of a box that is drawn. The results keep all down to 0.01.
+        precision: Of activations. `auto` is bfloat16 on an accelerator, and float32 on a CPU.
     """
-    detections = detect(model, data, out, split, draw, draw_above, images)
+    with use_precision(precision):
+        detections = detect(model, data, out, split, draw, draw_above, images)
     scores = [score for found in detections for score in found.scores.tolist()]
     confident = sum(score >= draw_above for score in scores)
     print(

@@ -10,6 +10,8 @@ from ctxaug_jax.experiments.report import TABLES, verdicts
 from ctxaug_jax.experiments.results import Results
 from ctxaug_jax.experiments.run import run_experiment
 from ctxaug_jax.experiments.settings import Experiment, load_experiment
+from ctxaug_jax.networks.backend import Precision
+from ctxaug_jax.networks.backend import precision as use_precision
 
 T = TypeVar("T", Experiment, DetectorSettings)
 
@@ -28,6 +30,7 @@ def run(
     seeds: tuple[int, ...] | None = None,
     steps: int | None = None,
     backbone: str | None = None,
+    precision: Precision = "auto",
     part: tuple[int, int] = (1, 1),
 ) -> None:
     """Train and score a grid of detectors. The same command goes on where it stopped.
@@ -44,6 +47,7 @@ def run(
         seeds: The seeds to run.
         steps: The length of each detector's training.
         backbone: Each detector's ImageNet ResNet.
+        precision: Of activations. `auto` is bfloat16 on an accelerator, and float32 on a CPU.
         part: `2 3` runs the second third of the grid, for one of three machines.
     """
     flags = {"data": data, "split": split, "test_data": test_data, "test_split": test_split}
@@ -51,7 +55,8 @@ def run(
     if unlabelled:
         experiment = _with_photos(experiment, unlabelled)
     detector = with_flags(experiment.detector, steps=steps, backbone=backbone)
-    show(run_experiment(replace(experiment, detector=detector), out, *part), out)
+    with use_precision(precision):
+        show(run_experiment(replace(experiment, detector=detector), out, *part), out)
 
 
 def _with_photos(experiment: Experiment, folder: Path) -> Experiment:

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from ctxaug_jax.buckets import ModelFolder
 from ctxaug_jax.cli.arguments import Flags
 from ctxaug_jax.datasets.load import load_dataset
 from ctxaug_jax.datasets.write import Format
@@ -12,7 +13,7 @@ from ctxaug_jax.workflows.generate import REPORT, GenerateSettings, generate
 
 
 def run(
-    model: Path,
+    model: ModelFolder,
     /,
     *,
     out: Path,
@@ -21,7 +22,7 @@ def run(
     boxes: str | None = None,
     images: Path | None = None,
     split: str | None = None,
-    detector: Path | None = None,
+    detector: ModelFolder | None = None,
     settings: Flags[GenerateSettings] = GenerateSettings(),
 ) -> None:
     """Write a data set of generated images whose labels a detector confirms.

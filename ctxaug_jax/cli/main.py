@@ -23,6 +23,7 @@ COMMANDS = {
     "train-context": "Train a model of where objects belong.",
     "train-detector": "Train a detector, pasting on the fly.",
     "detect": "Run a trained detector on images.",
+    "export": "Write a detector as a program that needs JAX alone.",
     "evaluate": "Score detections against a data set's labels.",
     "train-gan": "Train a generator of labelled images.",
     "generate": "Write a data set of generated images.",

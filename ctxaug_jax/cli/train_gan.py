@@ -2,10 +2,13 @@
 
 from pathlib import Path
 
+from ctxaug_jax.buckets import ModelFolder
 from ctxaug_jax.cli.arguments import Flags
 from ctxaug_jax.datasets.load import load_dataset
 from ctxaug_jax.detector.model import load_detector
 from ctxaug_jax.gan.settings import GanSettings
+from ctxaug_jax.networks.backend import Precision
+from ctxaug_jax.networks.backend import precision as use_precision
 from ctxaug_jax.training.distributed import Hosts, join_hosts
 from ctxaug_jax.workflows.train_gan import train_gan
 
@@ -14,28 +17,32 @@ def run(
     data: str,
     /,
     *,
-    out: Path,
-    detector: Path | None = None,
+    out: ModelFolder,
+    detector: ModelFolder | None = None,
     images: Path | None = None,
     split: str | None = None,
     config: Path | None = None,
     settings: Flags[GanSettings] = GanSettings(),
+    precision: Precision = "auto",
     hosts: Hosts = Hosts(),
 ) -> None:
     """Train a generator of labelled images. The same command resumes a run that was stopped.
 
     Args:
         data: A folder, an annotation file, or tfds:NAME.
-        out: The model's folder: a new or empty one, or that of the run to resume.
+        out: The model's folder: a new or empty one, or that of the run to resume. It may be
+            gs://BUCKET/FOLDER.
         detector: A model from `train-detector`, which steers step two. Without one there is only
             step one.
         images: The folder of the images, if they are not with the labels.
         split: The split to learn from. The default is the one named for training.
         config: A YAML recipe of settings. Flags override it.
         settings: How to train.
+        precision: Of activations. `auto` is bfloat16 on an accelerator, and float32 on a CPU.
         hosts: For training on several machines.
     """
     join_hosts(hosts)
     critic = load_detector(detector) if detector else None
-    gan = train_gan(load_dataset(data, split, images=images), out, settings, critic)
+    with use_precision(precision):
+        gan = train_gan(load_dataset(data, split, images=images), out, settings, critic)
     print(f"Saved a generator of {gan.size} x {gan.size} images in {out}.")

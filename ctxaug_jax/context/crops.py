@@ -13,6 +13,7 @@ from jaxtyping import Array, Float, Float32, UInt8
 from ctxaug_jax import boxes as geometry
 from ctxaug_jax.context.model import ContextDescription, ContextModel
 from ctxaug_jax.loaders.classical import resize
+from ctxaug_jax.networks.backend import on_cpu
 from ctxaug_jax.networks.resnet import IMAGENET_MEAN, Architecture, ResNet, first_parts, normalise
 from ctxaug_jax.sample import Image
 from ctxaug_jax.training.mesh import replicate
@@ -106,7 +107,10 @@ class CropModel(ContextModel):
 
     #: What placement may ask about in each image: the paper's number.
     max_candidates = 200
-    _boxes_per_device = 10
+
+    @property
+    def _boxes_per_device(self) -> int:
+        return 10 if on_cpu() else -(-self.max_candidates // self._mesh.size)
 
     def count_outcomes(self) -> int:
         crops = jax.ShapeDtypeStruct((1, 32, 32, 3), np.float32)

@@ -39,9 +39,6 @@ class ContextDescription:
 class ContextModel(ABC):
     """Says what belongs in a box, from the image around it and never from the pixels inside."""
 
-    #: How many boxes each device scores in one call. A fixed number means one compilation.
-    _boxes_per_device: int
-
     def __init__(self, description: ContextDescription, variables: Variables) -> None:
         self.description, self.variables = description, variables
         # This host's devices only, so that hosts need not score in step.
@@ -84,6 +81,11 @@ class ContextModel(ABC):
     @cached_property
     def _weights(self) -> Any:
         return replicate(self.variables, self._mesh)
+
+    @property
+    @abstractmethod
+    def _boxes_per_device(self) -> int:
+        """How many each device scores in one call. A fixed number means one compilation."""
 
     @abstractmethod
     def count_outcomes(self) -> int:

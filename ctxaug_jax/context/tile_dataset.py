@@ -11,6 +11,7 @@ from jaxtyping import Float32, UInt8
 
 from ctxaug_jax.context.tile_features import cut_tiles, describe_tiles, fit_whitening, whiten
 from ctxaug_jax.context.tiles import tiles_digest
+from ctxaug_jax.networks.backend import on_cpu
 from ctxaug_jax.networks.resnet import Architecture
 from ctxaug_jax.parallel import thread_map
 from ctxaug_jax.resuming import Arrays, in_parts
@@ -62,11 +63,12 @@ def describe_images(
 def _raw_features(
     records: Sequence[Record], architecture: Architecture | None, backbone: Any
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Each host decodes its share of the images, one for each device, and all get every result."""
-    mesh, local = make_mesh(), jax.local_device_count()
+    """Each host decodes its share of the images, and all get every result."""
+    mesh, per_device = make_mesh(), 1 if on_cpu() else 32
+    size, local = per_device * mesh.size, per_device * jax.local_device_count()
     backbone = replicate(backbone, mesh)
-    rounds = -(-len(records) // mesh.size)
-    turns = pad_rows(np.arange(len(records)), rounds * mesh.size).reshape(rounds, -1, local)
+    rounds = -(-len(records) // size)
+    turns = pad_rows(np.arange(len(records)), rounds * size).reshape(rounds, -1, local)
 
     def prepare(indices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         tiles = np.stack([cut_tiles(records[index].file.decode()) for index in indices])
@@ -75,4 +77,4 @@ def _raw_features(
     for turn, batch in enumerate(thread_map(prepare, turns[:, jax.process_index()])):
         tiles, digests = shard(batch, mesh)
         results = gather((describe_tiles(architecture, backbone, tiles), digests), mesh)
-        yield from islice(zip(*results, strict=True), len(records) - turn * mesh.size)
+        yield from islice(zip(*results, strict=True), len(records) - turn * size)

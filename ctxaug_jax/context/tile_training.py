@@ -12,6 +12,7 @@ import optax
 from jaxtyping import Array, Float, Float32
 
 from ctxaug_jax import boxes as geometry
+from ctxaug_jax.buckets import in_bucket
 from ctxaug_jax.context.lesson import Lesson, stop_early
 from ctxaug_jax.context.loss import cross_entropy
 from ctxaug_jax.context.model import ContextDescription
@@ -112,7 +113,7 @@ def fit_tiles(
     steps = settings.steps or min(max(draws // size, _FEWEST_STEPS), _MOST_STEPS)
     pixels_only = settings.backbone == PIXELS
     architecture, backbone = (None, {}) if pixels_only else load_backbone(settings.backbone)
-    notes = run.folder / "features" if run else None
+    notes = run.folder / "features" if run and not in_bucket(run.folder) else None
     if cache:
         images = list(thread_map(fingerprint, [record.file for record in lesson.records]))
         notes = cache / f"features-{digest_of(images, describe_weights(backbone))}"

@@ -49,7 +49,7 @@ class TileModel(ContextModel):
         tiles, weights = cut_tiles(image), self._weights
         features = self._known.get(tiles_digest(tiles))
         if features is None:
-            # One image for each device, as in training, so that both give the same features.
+            # One image for each device: on a CPU as in training, so both give the same features.
             batch = shard(pad_rows(tiles[None], self._mesh.size), self._mesh)
             raw = describe_tiles(self.description.architecture, weights.get("backbone"), batch)
             features = np.asarray(whiten(weights["whitening"], np.asarray(raw)[0]))

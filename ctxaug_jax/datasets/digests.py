@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from ctxaug_jax.buckets import any_path
 from ctxaug_jax.datasets.dataset import Dataset
 from ctxaug_jax.datasets.images import fingerprint
 from ctxaug_jax.parallel import thread_map
@@ -47,10 +48,10 @@ def describe_masks(data: Dataset) -> str:
     return hashlib.sha256(b"".join(thread_map(digest, data.records))).hexdigest()[:16]
 
 
-def describe_files(path: Path) -> str:
+def describe_files(path: str | Path) -> str:
     """A file's or a folder's part of a run's identity."""
-    digest = hashlib.sha256()
+    digest, path = hashlib.sha256(), any_path(path)
     for file in sorted([path, *path.glob("[!.]*"), *path.glob("[!.]*/[!.]*")]):
-        if file.is_file():
+        if file.exists() and not file.is_dir():
             digest.update(file.read_bytes())
     return f"files with digest {digest.hexdigest()[:16]}"

@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from ctxaug_jax.buckets import require_local
 from ctxaug_jax.datasets.assembly import MissingImageError, assemble, readable_records
 from ctxaug_jax.datasets.coco import read_coco
 from ctxaug_jax.datasets.cvat import read_cvat
@@ -158,7 +159,7 @@ def _fit_range(data: Dataset, listing: Listing) -> PixelRange | None:
 
 
 def _check_exists(path: Path) -> None:
-    if not path.exists():
+    if not require_local(path).exists():
         raise CtxaugError(f"{path} does not exist.")
 
 

@@ -23,16 +23,20 @@ def hardest(
     losses: Float[Array, "*axes"], eligible: Bool[Array, "*axes"], count: Int[Array, ""]
 ) -> Float[Array, "*axes"]:
     """Weights that pick the `count` largest eligible losses. Those tied at the cut share."""
-    # Floats that aren't negative are ordered as their bits are, so the cut is found bit by bit.
-    # That takes only sums, where a sort would gather the whole batch on one device.
+    # Floats that aren't negative are ordered as their bits are, so the cut is found four bits a
+    # round. That takes only sums, where a sort would gather the whole batch on one device.
     bits = jax.lax.bitcast_convert_type(jnp.abs(losses).astype(jnp.float32), jnp.int32)
     bits = jnp.where(eligible, bits, -1)
 
-    def settle_bit(index: Array, cut: Array) -> Array:
-        higher = cut | (1 << (30 - index))
-        return jnp.where((bits >= higher).sum() >= count, higher, cut)
+    def settle_digit(index: Array, cut: Array) -> Array:
+        higher = cut | (jnp.arange(1, 16) << (28 - 4 * index))
+        reached = (bits[..., None] >= jnp.broadcast_to(higher, (*bits.shape, 15))).sum(
+            axes
+        ) >= count
+        return jnp.where(reached & (higher >= 0), higher, cut).max()
 
-    cut = jax.lax.fori_loop(0, 31, settle_bit, jnp.int32(0))
+    axes = tuple(range(bits.ndim))
+    cut = jax.lax.fori_loop(0, 8, settle_digit, jnp.int32(0))
     above, tied = bits > cut, bits == cut
     return above + tied * jnp.minimum((count - above.sum()) / jnp.maximum(tied.sum(), 1), 1)
 

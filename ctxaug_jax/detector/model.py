@@ -3,7 +3,6 @@
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property, partial
-from pathlib import Path
 from typing import Any
 
 import jax
@@ -11,6 +10,7 @@ import numpy as np
 from jaxtyping import Array, Int, Num
 
 from ctxaug_jax.boxes import area, extent
+from ctxaug_jax.buckets import AnyPath
 from ctxaug_jax.datasets.dataset import match_classes
 from ctxaug_jax.datasets.images import with_range
 from ctxaug_jax.datasets.pixel_range import PixelRange
@@ -21,7 +21,7 @@ from ctxaug_jax.detector.settings import NetworkSettings
 from ctxaug_jax.errors import CtxaugError
 from ctxaug_jax.evaluation.detections import Detections
 from ctxaug_jax.loaders.classical import resize
-from ctxaug_jax.networks.conv import on_cpu
+from ctxaug_jax.networks.backend import on_cpu
 from ctxaug_jax.networks.resnet import Architecture
 from ctxaug_jax.parallel import thread_map
 from ctxaug_jax.sample import Image, Record, check_image
@@ -113,7 +113,7 @@ class Detector:
                 "Train one on the same data."
             )
 
-    def save(self, folder: str | Path) -> None:
+    def save(self, folder: str | AnyPath) -> None:
         description = _Description(
             classes=self.classes,
             category_ids=self.category_ids,
@@ -147,7 +147,7 @@ def to_detections(
         yield Detections(boxes[found] * extent(size), scores[found], labels[ours[found]])
 
 
-def load_detector(folder: str | Path) -> Detector:
+def load_detector(folder: str | AnyPath) -> Detector:
     """Open a folder that `train-detector` or `Detector.save` wrote."""
     about, variables = load_model(folder, _KIND, _Description)
     network = DetectorNetwork(len(about.classes), about.architecture, about.network)

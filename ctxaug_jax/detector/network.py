@@ -42,7 +42,7 @@ def to_predictions(
 ) -> Predictions:
     """A neck's outputs as a row for each anchor."""
     anchors = make_anchors([one.shape[1] for one in maps], scales, aspects)
-    rows = [one.reshape(len(one), -1, one.shape[-1] // (len(aspects) + 1)) for one in maps]
+    rows = [one.reshape(one.shape[0], -1, one.shape[-1] // (len(aspects) + 1)) for one in maps]
     outputs = jnp.concatenate(rows, axis=1).astype(jnp.float32)
     return Predictions(outputs[..., 4:], outputs[..., :4], jnp.asarray(anchors))
 
@@ -68,7 +68,7 @@ class DetectorNetwork(nn.Module):
     def __call__(self, images: Num[Array, "batch size size 3"], train: bool = False) -> Predictions:
         shape = self.settings
         if images.shape[1] != shape.size:
-            square = (len(images), shape.size, shape.size, 3)
+            square = (images.shape[0], shape.size, shape.size, 3)
             images = jax.image.resize(images.astype(jnp.float32), square, "bilinear")
         backbone = ResNet(self.architecture, self.frozen_norms, name="backbone")
         stages = list(backbone(normalise(images), train).values())[shape.first_stage - 1 :]

@@ -29,15 +29,18 @@ def non_maximum_suppression(
 
     Only the best `10 * max_detections` pairs of a box and a class take part.
     """
-    classes = scores.shape[1]
-    pool_scores, pairs = jax.lax.top_k(scores.ravel(), min(10 * max_detections, scores.size))
+    classes, count = scores.shape[1], 10 * max_detections
+    if len(scores) > 2 * count:  # The best pairs are among the best anchors, and fewer to sort.
+        rows = jnp.sort(jax.lax.top_k(scores.max(axis=1), count)[1])
+        boxes, scores = boxes[rows], scores[rows]
+    pool_scores, pairs = jax.lax.top_k(scores.ravel(), min(count, scores.size))
     pool, labels = boxes[pairs // classes], pairs % classes
 
     def keep_best(alive: Array, _: None) -> tuple[Array, tuple[Array, Array]]:
         best = alive.argmax()  # the pool is sorted, so this is the best that is left
         duplicate = (iou(pool[best][None], pool)[0] > max_iou) & (labels == labels[best])
         score = jnp.where(alive[best], pool_scores[best], 0)
-        return (alive & ~duplicate).at[best].set(False), (best, score)
+        return alive & ~duplicate & (jnp.arange(len(pool)) != best), (best, score)
 
     _, (kept, kept_scores) = jax.lax.scan(keep_best, pool_scores > min_score, length=max_detections)
     return Kept(pool[kept], kept_scores, labels[kept])

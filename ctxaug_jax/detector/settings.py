@@ -59,6 +59,9 @@ class DetectorSettings:
     """How many of the backbone's stages keep their weights. They cost only a forward pass."""
     train_batch_norm: bool = False
     """Let the backbone's other stages normalise by the batch, and not by ImageNet's statistics."""
+    batch_norm_groups: PositiveInt = 1
+    """Batch norm takes its statistics from each of so many parts of the batch. Give the number of
+    devices for per-device batch norm, with which they seldom wait for each other."""
     optimizer: Literal["muon", "adam"] = "muon"
     """What trains the neck's inner kernels; all else has Adam. Muon needs far fewer steps."""
     learning_rate: PositiveFloat = 4e-3
@@ -78,3 +81,7 @@ class DetectorSettings:
     """Loader processes on each host. The default is 0 on a CPU, and up to 16 on an accelerator."""
     checkpoint_seconds: NonNegativeFloat = 45
     """The time between checkpoints."""
+
+    def __post_init__(self) -> None:
+        if self.batch_size % self.batch_norm_groups:
+            raise ValueError("batch_size must be a multiple of batch_norm_groups")

@@ -14,7 +14,7 @@ from ctxaug_jax.detector.network import DetectorNetwork
 from ctxaug_jax.detector.settings import DetectorSettings
 from ctxaug_jax.loaders.detection import DetectionBatch
 from ctxaug_jax.networks.pretrained import load_backbone
-from ctxaug_jax.networks.resnet import first_parts
+from ctxaug_jax.networks.resnet import Architecture, batch_norm_groups, first_parts
 from ctxaug_jax.training.step import Aux, Metrics, TrainState, Variables, create_state, make_step
 
 _WARM_UP = 0.08
@@ -24,19 +24,34 @@ _MAX_GRADIENT_NORM = 10.0
 def init_detector(classes: int, settings: DetectorSettings) -> tuple[DetectorNetwork, TrainState]:
     """The network, and its state at step 0: an ImageNet backbone under a random neck."""
     architecture, backbone = load_backbone(settings.backbone)
+    network = make_network(classes, architecture, settings)
+    neck = init_neck(network, settings.seed)
+    variables = {name: {"backbone": tree, **neck.get(name, {})} for name, tree in backbone.items()}
+    return network, make_detector_state(variables, settings)
+
+
+def make_network(
+    classes: int, architecture: Architecture, settings: DetectorSettings
+) -> DetectorNetwork:
     frozen_norms = first_parts(settings.frozen_stages if settings.train_batch_norm else 4)
-    network = DetectorNetwork(classes, architecture, settings.network, frozen_norms)
+    return DetectorNetwork(classes, architecture, settings.network, frozen_norms)
+
+
+def init_neck(network: DetectorNetwork, seed: int) -> dict[str, Any]:
+    """Random variables for all but the backbone."""
 
     @jax.jit
-    def init_neck(key: Array) -> dict[str, Any]:
-        images = jnp.zeros((1, settings.network.size, settings.network.size, 3), jnp.uint8)
+    def init(key: Array) -> dict[str, Any]:
+        images = jnp.zeros((1, network.settings.size, network.settings.size, 3), jnp.uint8)
         made = network.init(key, images)
         return {name: {"neck": tree["neck"]} for name, tree in made.items() if "neck" in tree}
 
-    neck = init_neck(jax.random.key(settings.seed))
-    variables = {name: {"backbone": tree, **neck.get(name, {})} for name, tree in backbone.items()}
+    return init(jax.random.key(seed))
+
+
+def make_detector_state(variables: Variables, settings: DetectorSettings) -> TrainState:
     frozen = [f"backbone/{part}" for part in first_parts(settings.frozen_stages)]
-    return network, create_state(variables, make_detector_optimizer(settings), frozen)
+    return create_state(variables, make_detector_optimizer(settings), frozen)
 
 
 def learning_rate(settings: DetectorSettings) -> Callable[[Any], Any]:
@@ -84,7 +99,8 @@ def make_detector_step(
     """Build `step(state, batch, key) -> (state, metrics)`, for `jit`, or `pmap` over the axis."""
 
     def loss(variables: Variables, batch: DetectionBatch, key: Array) -> tuple[Array, Aux]:
-        outputs: Any = network.apply(variables, batch.images, train=True, mutable="batch_stats")
+        with batch_norm_groups(1 if axis_name else settings.batch_norm_groups):
+            outputs: Any = network.apply(variables, batch.images, train=True, mutable="batch_stats")
         predictions, updates = outputs
         value, parts = detection_loss(predictions, batch, settings.loss)
         return value, Aux(parts, updates)

@@ -97,7 +97,8 @@ def with_photos(data: Dataset, arm: Arm, test: Sequence[Record]) -> Dataset:
 
 
 def _unpasted(recipe: DetectorSettings, seed: int) -> TrainDetectorSettings:
-    return replace(TrainDetectorSettings(**to_plain(recipe)), seed=seed, placement="none")
+    options = TrainDetectorSettings(**to_plain(recipe))
+    return replace(options, seed=seed, placement="none", validations=0)
 
 
 def _generate(options: Generated, data: Dataset, seed: int, folder: Path) -> Path:

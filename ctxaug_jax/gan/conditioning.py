@@ -7,7 +7,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from ctxaug_jax.loaders.layouts import Layout
-from ctxaug_jax.networks.conv import Conv, compute_dtype
+from ctxaug_jax.networks.backend import compute_dtype
+from ctxaug_jax.networks.conv import Conv
 
 Map = Float[Array, "batch _ _ _"]
 ObjectNoise = Float[Array, "batch slots latent"]

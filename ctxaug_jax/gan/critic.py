@@ -11,7 +11,8 @@ from ctxaug_jax.gan.conditioning import Map, Modulations, modulate
 from ctxaug_jax.gan.generator import layer_widths
 from ctxaug_jax.gan.settings import CriticSettings
 from ctxaug_jax.loaders.layouts import Layout
-from ctxaug_jax.networks.conv import Conv, Resample, compute_dtype
+from ctxaug_jax.networks.backend import compute_dtype
+from ctxaug_jax.networks.conv import Conv, Resample
 
 Images = Float[Array, "batch size size 3"]
 

@@ -10,7 +10,8 @@ from jaxtyping import Array, Float
 from ctxaug_jax.gan.conditioning import Map, MaskEncoder, Modulations, SoftLayout, modulate
 from ctxaug_jax.gan.settings import GeneratorSettings
 from ctxaug_jax.loaders.layouts import Layout
-from ctxaug_jax.networks.conv import Resample, compute_dtype
+from ctxaug_jax.networks.backend import compute_dtype
+from ctxaug_jax.networks.conv import Resample
 
 _SCENE_NOISE, _OBJECT_NOISE = 64, 8
 _LAYOUT_CHANNELS = 7

@@ -10,12 +10,13 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Int, UInt8
 
+from ctxaug_jax.buckets import any_path
 from ctxaug_jax.datasets.pixel_range import PixelRange
 from ctxaug_jax.detector.model import Detector, load_detector
 from ctxaug_jax.gan.generator import Generator, draw_noise
 from ctxaug_jax.gan.settings import GeneratorSettings
 from ctxaug_jax.loaders.layouts import Layout
-from ctxaug_jax.networks.conv import on_cpu
+from ctxaug_jax.networks.backend import on_cpu
 from ctxaug_jax.settings import settings
 from ctxaug_jax.training.mesh import make_mesh, pad_rows, replicate, shard
 from ctxaug_jax.training.model_files import fitting_weights, load_model, save_model
@@ -101,7 +102,7 @@ class Gan:
 
     def save(self, folder: str | Path) -> None:
         if self.detector:
-            self.detector.save(Path(folder) / _DETECTOR)
+            self.detector.save(any_path(folder) / _DETECTOR)
         description = _Description(
             classes=self.classes,
             category_ids=self.category_ids,
@@ -138,5 +139,5 @@ def load_gan(folder: str | Path) -> Gan:
         layouts=layouts,
         flip=about.flip,
         pixel_range=about.pixel_range,
-        detector=load_detector(Path(folder) / _DETECTOR) if about.has_detector else None,
+        detector=load_detector(any_path(folder) / _DETECTOR) if about.has_detector else None,
     )

@@ -18,6 +18,7 @@ from ctxaug_jax.gan.generator import Generator, draw_noise
 from ctxaug_jax.gan.position import disturb, position_loss
 from ctxaug_jax.gan.settings import GanSettings
 from ctxaug_jax.loaders.layouts import Layout, LayoutBatch
+from ctxaug_jax.networks.backend import precision
 from ctxaug_jax.training.step import (
     Aux,
     Metrics,
@@ -163,7 +164,8 @@ def critic_loss(
     score: Any = partial(critic.apply, variables, reading=reading, method="score")
     on_real, updates = score(real, train=True, mutable="batch_stats")
     on_fake = score(fake)
-    penalty = gradient_penalty(score, real, fake, between_key, settings.critic.one_sided)
+    with precision("float32"):  # It is a small difference of a norm from 1.
+        penalty = gradient_penalty(score, real, fake, between_key, settings.critic.one_sided)
     distance = on_real.mean() - on_fake.mean()
     loss = settings.critic.gradient_penalty * penalty - distance + _DRIFT * jnp.mean(on_real**2)
     scores = {"real_score": on_real.mean(), "fake_score": on_fake.mean()}

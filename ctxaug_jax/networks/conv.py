@@ -1,38 +1,23 @@
-"""Convolution, and every choice that depends on the back end.
+"""Convolution, in the form that suits the back end.
 
 Accelerators get XLA's own convolution in bfloat16. On the CPU that is far slower than XLA's matrix
 product, above all for gradients and small maps, so there a convolution is rewritten as products.
 """
 
-from functools import reduce
+from functools import partial, reduce
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-from jax.typing import DTypeLike
-from jaxtyping import Array, Float
+from jaxtyping import Array, ArrayLike, Float
 
 from ctxaug_jax.networks import winograd
+from ctxaug_jax.networks.backend import apply_kernel, on_cpu
 from ctxaug_jax.networks.products import product
 
 # With fewer input channels, rearranging the input costs more than the product saves.
 _MIN_PRODUCT_CHANNELS = 32
 _LAYOUT = ("NHWC", "HWIO", "NHWC")
-
-
-def on_cpu() -> bool:
-    return jax.default_backend() == "cpu"
-
-
-def compute_dtype() -> DTypeLike:
-    """The type of activations. Weights are always float32."""
-    return jnp.float32 if on_cpu() else jnp.bfloat16
-
-
-def describe_precision() -> str:
-    """The arithmetic's part of a run's identity."""
-    products = jax.default_matmul_precision.value
-    return jnp.dtype(compute_dtype()).name + (f" with {products} products" if products else "")
 
 
 def convolve(
@@ -126,9 +111,8 @@ class Resample(nn.Module):
         small = self.param("kernel", init, (3, 3, x.shape[-1], self.features))
         wide = jnp.pad(small, [(1, 1), (1, 1), (0, 0), (0, 0)])
         kernel = wide[:-1, :-1] + wide[:-1, 1:] + wide[1:, :-1] + wide[1:, 1:]
-        kernel = (kernel if self.up else kernel / 4).astype(x.dtype)
-        bias = self.param("bias", nn.initializers.zeros, (self.features,)).astype(x.dtype)
-        return (double if self.up else halve)(x, kernel) + bias[None, None, None]
+        y = apply_kernel(double, x, kernel) if self.up else apply_kernel(halve, x, kernel / 4)
+        return add_bias(y, self.param("bias", nn.initializers.zeros, (self.features,)))
 
 
 class Conv(nn.Module):
@@ -143,11 +127,21 @@ class Conv(nn.Module):
 
     @nn.compact
     def __call__(
-        self, x: Float[Array, "batch height width inputs"]
+        self,
+        x: Float[Array, "batch height width inputs"],
+        scale: Float[Array, " features"] | None = None,
     ) -> Float[Array, "batch rows columns features"]:
+        """A `scale` for each output is folded into the kernel."""
         shape = (self.size, self.size, x.shape[-1], self.features)
-        y = convolve(x, self.param("kernel", self.kernel_init, shape).astype(x.dtype), self.stride)
+        kernel = self.param("kernel", self.kernel_init, shape)
+        if scale is not None:
+            kernel = kernel * scale[None, None, None]
+        y = apply_kernel(partial(convolve, stride=self.stride), x, jnp.asarray(kernel))
         if self.use_bias:
-            bias = self.param("bias", self.bias_init, (self.features,))
-            y += bias.astype(x.dtype)[None, None, None]
+            y = add_bias(y, self.param("bias", self.bias_init, (self.features,)))
         return y
+
+
+def add_bias(y: Array, bias: ArrayLike) -> Array:
+    """In float32, so that its gradient is summed in that."""
+    return (y + jnp.reshape(bias, (1, 1, 1, -1))).astype(y.dtype)

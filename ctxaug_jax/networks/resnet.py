@@ -6,9 +6,10 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Num
+from jaxtyping import Array, ArrayLike, Float, Num
 
-from ctxaug_jax.networks.conv import Conv, compute_dtype, max_pool
+from ctxaug_jax.networks.backend import compute_dtype, on_cpu
+from ctxaug_jax.networks.conv import Conv, add_bias, max_pool
 
 IMAGENET_MEAN = np.array([0.485, 0.456, 0.406], np.float32) * 255
 IMAGENET_STD = np.array([0.229, 0.224, 0.225], np.float32) * 255
@@ -36,26 +37,46 @@ def normalise(pixels: Num[Array, "*axes 3"]) -> Float[Array, "*axes 3"]:
     return ((pixels - mean) / std).astype(compute_dtype())
 
 
+#: Within `with batch_norm_groups(n):`, batch norm takes its statistics from each of n equal parts
+#: of the batch. With a part for each device, no device waits for another.
+batch_norm_groups = jax.make_user_context(1)
+
+
 class BatchNorm(nn.Module):
     """Flax's batch norm as one scale and shift, so that its gradient keeps no copy of the input."""
 
-    @nn.compact
+    features: int
+
+    def setup(self) -> None:
+        shape = (self.features,)
+        self.mean = self.variable("batch_stats", "mean", jnp.zeros, shape)
+        self.var = self.variable("batch_stats", "var", jnp.ones, shape)
+        self.scale = self.param("scale", nn.initializers.ones, shape)
+        self.bias = self.param("bias", nn.initializers.zeros, shape)
+
     def __call__(
         self, x: Float[Array, "batch height width channels"], train: bool
     ) -> Float[Array, "batch height width channels"]:
-        shape, exact = x.shape[-1:], x.astype(jnp.float32)
-        running_mean = self.variable("batch_stats", "mean", jnp.zeros, shape)
-        running_var = self.variable("batch_stats", "var", jnp.ones, shape)
-        mean, var = running_mean.value, running_var.value
-        if train:
-            mean = exact.mean((0, 1, 2))
-            var = jnp.maximum((exact**2).mean((0, 1, 2)) - mean**2, 0)
-        if train and not self.is_initializing():
-            running_mean.value += (1 - _MOMENTUM) * (mean - running_mean.value)
-            running_var.value += (1 - _MOMENTUM) * (var - running_var.value)
-        scale = self.param("scale", nn.initializers.ones, shape) * jax.lax.rsqrt(var + _EPSILON)
-        shift = self.param("bias", nn.initializers.zeros, shape) - mean * scale
-        return (exact * scale[None, None, None] + shift[None, None, None]).astype(x.dtype)
+        if not train:
+            scale, shift = (one[None, None, None] for one in self.frozen())
+            return (x * scale + shift).astype(x.dtype)
+        groups = x.astype(jnp.float32).reshape(batch_norm_groups.value, -1, *x.shape[1:])
+        mean = groups.mean((1, 2, 3))
+        var = jnp.maximum((groups**2).mean((1, 2, 3)) - mean**2, 0)
+        if not self.is_initializing():
+            self.mean.value += (1 - _MOMENTUM) * (mean.mean(0) - self.mean.value)
+            self.var.value += (1 - _MOMENTUM) * (var.mean(0) - self.var.value)
+        scale, shift = (one[:, None, None, None] for one in self._affine(mean, var))
+        return (groups * scale + shift).reshape(x.shape).astype(x.dtype)
+
+    def frozen(self) -> tuple[Array, Array]:
+        """The scale and the shift of each channel, by the running statistics."""
+        scale, shift = self._affine(self.mean.value[None], self.var.value[None])
+        return scale[0], shift[0]
+
+    def _affine(self, mean: ArrayLike, var: ArrayLike) -> tuple[Array, Array]:
+        scale = self.scale[None] * jax.lax.rsqrt(var + _EPSILON)
+        return scale, self.bias[None] - mean * scale
 
 
 class ConvNorm(nn.Module):
@@ -69,8 +90,12 @@ class ConvNorm(nn.Module):
     def __call__(
         self, x: Float[Array, "batch height width inputs"], train: bool
     ) -> Float[Array, "batch rows columns features"]:
-        x = Conv(self.features, self.size, self.stride, name="conv")(x)
-        return BatchNorm(name="norm")(x, train)
+        conv = Conv(self.features, self.size, self.stride, name="conv")
+        norm = BatchNorm(self.features, name="norm")
+        if train or on_cpu():
+            return norm(conv(x), train)
+        scale, shift = norm.frozen()  # Folded in, it leaves a form that cuDNN fuses.
+        return add_bias(conv(x, scale), shift)
 
 
 class Block(nn.Module):

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
+from ctxaug_jax.buckets import AnyPath
 from ctxaug_jax.errors import CtxaugError
 from ctxaug_jax.evaluation.detections import Difference, Evaluation
 from ctxaug_jax.output import write_atomically
@@ -37,7 +38,7 @@ def save_precision_recall(scores: Evaluation, path: Path) -> None:
 
 
 def save_training_curves(
-    rows: Sequence[Mapping[str, float]], panels: Mapping[str, Sequence[str]], path: Path
+    rows: Sequence[Mapping[str, float]], panels: Mapping[str, Sequence[str]], path: AnyPath
 ) -> None:
     """Draw logged metrics over the steps as a PNG, with a panel for each group that has any."""
     logged = {title: names for title, names in panels.items() if any(names[0] in r for r in rows)}
@@ -65,7 +66,7 @@ def save_differences(rows: Mapping[str, Difference], path: Path) -> None:
     _save(figure, path, "png")
 
 
-def _save(figure: Figure, path: Path, kind: str) -> None:
+def _save(figure: Figure, path: AnyPath, kind: str) -> None:
     content = io.BytesIO()
     figure.savefig(content, format=kind)
     write_atomically(path, content.getvalue())

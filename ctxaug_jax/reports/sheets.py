@@ -1,12 +1,12 @@
 """Contact sheets of small square images."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import cv2
 import numpy as np
 from jaxtyping import Bool, Float, Int, UInt8
 
+from ctxaug_jax.buckets import AnyPath
 from ctxaug_jax.datasets.images import encode_pixels
 from ctxaug_jax.output import write_atomically
 from ctxaug_jax.reports.drawing import class_colour, draw_boxes
@@ -45,5 +45,5 @@ def contact_sheet(images: Sequence[Cell], columns: int) -> Image:
     return cells.reshape(-1, columns, side, side, 3).swapaxes(1, 2).reshape(-1, columns * side, 3)
 
 
-def save_sheet(images: Sequence[Cell], columns: int, path: Path) -> None:
+def save_sheet(images: Sequence[Cell], columns: int, path: AnyPath) -> None:
     write_atomically(path, encode_pixels(contact_sheet(images, columns), path.name).content)

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float16, UInt8
 
-from ctxaug_jax.networks.conv import on_cpu
+from ctxaug_jax.networks.backend import on_cpu
 from ctxaug_jax.networks.dinov2 import load_dinov2, patch_features
 from ctxaug_jax.training.mesh import host_share, make_mesh, pad_rows, replicate, shard
 

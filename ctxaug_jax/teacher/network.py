@@ -12,7 +12,7 @@ from ctxaug_jax.boxes import centres, sizes
 from ctxaug_jax.detector.network import Predictions, to_predictions
 from ctxaug_jax.detector.nms import Kept, non_maximum_suppression
 from ctxaug_jax.detector.pyramid import Pyramid
-from ctxaug_jax.networks.conv import compute_dtype
+from ctxaug_jax.networks.backend import compute_dtype
 
 _WIDTH, _ASPECTS, _DROPOUT = 64, (1.0, 2.0, 0.5), 0.3
 _MAX_DETECTIONS = 50

@@ -48,7 +48,7 @@ def fit_teacher(data: Dataset, options: TeacherSettings) -> Teacher:
     steps = options.steps or round(np.clip(60 * len(data) ** 0.5, 400, 2000))
     recipe = DetectorSettings(steps=steps, learning_rate=0.02, weight_decay=1.0)
     optimizer = make_detector_optimizer(recipe)
-    step = make_step(partial(_loss, head), optimizer)
+    step = make_step(partial(teacher_loss, head), optimizer)
     init = jax.jit(lambda key, features: create_state(head.init(key, features), optimizer))
 
     mean = plain.mean(axis=(0, 1, 2), dtype=np.float32)
@@ -106,7 +106,9 @@ def _batches(
         yield views._make(column[rows] for column in views)
 
 
-def _loss(head: TeacherHead, variables: Variables, batch: Views, key: Array) -> tuple[Array, Aux]:
+def teacher_loss(
+    head: TeacherHead, variables: Variables, batch: Views, key: Array
+) -> tuple[Array, Aux]:
     flip_key, dropout_key = jax.random.split(key)
     # The mirrored features of an image are close to the features of its mirror image.
     flip = jax.random.bernoulli(flip_key, shape=(len(batch.images), 1, 1))

@@ -3,13 +3,13 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import jax
 import orbax.checkpoint as ocp
 
-from ctxaug_jax.errors import CtxaugError, is_out_of_memory, require_local
+from ctxaug_jax.buckets import AnyPath, any_path, in_bucket
+from ctxaug_jax.errors import CtxaugError, is_out_of_memory
 
 log = logging.getLogger(__name__)
 
@@ -20,8 +20,10 @@ class Checkpoints:
     One counts only when it is complete. Use it in a `with` block, whose end waits for the writing.
     """
 
-    def __init__(self, folder: str | Path) -> None:
-        self._folder = folder = require_local(folder).resolve()
+    def __init__(self, folder: str | AnyPath) -> None:
+        self._folder = folder = (
+            any_path(folder) if in_bucket(folder) else any_path(folder).resolve()
+        )
         if str(folder).encode(errors="replace").decode() != str(folder):
             raise CtxaugError(f"Checkpoints need a path that is valid text, and {folder} is not.")
         # A file marks the finished ones, since a mounted bucket can't rename a folder.
@@ -84,14 +86,18 @@ class Checkpoints:
             yield
         except (OSError, ValueError) as error:  # TensorStore's faults are ValueErrors.
             raise OSError(
-                f"Can't write a checkpoint in {self._folder}. Is the disk full? The earlier ones "
-                "are whole, and the same command goes on from the last."
+                f"Can't write a checkpoint in {self._folder}. Is the disk full, or the bucket "
+                "out of reach? The earlier ones are whole, and the same command goes on from the "
+                "last."
             ) from error
 
 
 def _by_name(tree: Any) -> dict[str, Any]:
     """The leaves in their order, under names such as `0.params.neck.head.output.kernel`."""
-    return {
-        jax.tree_util.keystr(path, simple=True, separator="."): leaf
-        for path, leaf in jax.tree.leaves_with_path(tree)
-    }
+    leaves = jax.tree.leaves_with_path(tree)
+    named = {jax.tree_util.keystr(path, simple=True, separator="."): leaf for path, leaf in leaves}
+    if len(named) < len(leaves):
+        raise CtxaugError(
+            "Two arrays of the state have one dotted name. Take the dots out of keys."
+        )
+    return named

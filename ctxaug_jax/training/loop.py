@@ -5,7 +5,7 @@ import math
 import threading
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, nullcontext
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -18,7 +18,7 @@ from jaxtyping import Array, Bool
 from ctxaug_jax.errors import CtxaugError
 from ctxaug_jax.progress import progress_bar
 from ctxaug_jax.training.distributed import wait_for_hosts
-from ctxaug_jax.training.mesh import make_mesh, replicate, replicated, shard
+from ctxaug_jax.training.mesh import jit_step, make_mesh, replicate, shard
 from ctxaug_jax.training.preemption import deferred_sigterm
 from ctxaug_jax.training.run import Run
 from ctxaug_jax.training.step import Batch, Metrics
@@ -134,6 +134,16 @@ def _vote(deadline: float, preempted: threading.Event, step: int) -> tuple[bool,
     return due, stop
 
 
+def _open_checkpoints(run: Run | None, stack: ExitStack) -> tuple[Any, threading.Event]:
+    """The run's `Checkpoints`, if it keeps any, and an event that SIGTERM then sets."""
+    if not (run and run.checkpoints):
+        return None, threading.Event()
+    from ctxaug_jax.training.checkpoints import Checkpoints  # Orbax is slow to import.
+
+    preempted = stack.enter_context(deferred_sigterm())
+    return stack.enter_context(Checkpoints(run.folder / "checkpoints")), preempted
+
+
 def _on_devices(batches: Iterable[Batch]) -> Generator[Batch, None, None]:
     mesh = make_mesh()
     yield from (shard(batch, mesh) for batch in batches)
@@ -176,7 +186,7 @@ def train(
     wait_for_hosts()
     mesh = make_mesh()
     phases = {
-        start: jax.jit(function, donate_argnums=0, out_shardings=replicated(mesh))
+        start: jit_step(function, mesh)
         for start, function in (step if isinstance(step, Mapping) else {0: step}).items()
     }
     watchers = watchers or {}
@@ -184,16 +194,12 @@ def train(
     best = _best(state, math.inf, 0) if early_stopping else {}
     done, meter = 0, _Meter(run, log_every)
     with ExitStack() as stack:
-        checkpoints, preempted = None, threading.Event()
-        if run and run.checkpoints:
-            from ctxaug_jax.training.checkpoints import Checkpoints  # Orbax is slow to import.
-
-            preempted = stack.enter_context(deferred_sigterm())
-            checkpoints = stack.enter_context(Checkpoints(run.folder / "checkpoints"))
+        checkpoints, preempted = _open_checkpoints(run, stack)
+        if run and checkpoints:
             done, (state, best) = checkpoints.restore((state, best))
-            run.forget_after(done)
             if done:
                 log.info("Resumed from step %d of %d in %s.", done, steps, run.folder)
+        stack.enter_context(run.logging_after(done) if run else nullcontext())
 
         def is_over() -> bool:
             return done >= steps or bool(early_stopping and early_stopping.is_over(best, done))
@@ -215,12 +221,13 @@ def train(
             if early_stopping and (done % early_stopping.every == 0 or done == steps):
                 meter.settle(flush=True)
                 best = early_stopping.update(best, state, done, run)
-            due, stop = _vote(deadline, preempted, done)
-            if is_over() or stop or (run and due):
+            due, stop = _vote(deadline, preempted, done) if run else (False, False)
+            if is_over() or stop or due:
                 deadline = time.monotonic() + checkpoint_seconds
                 meter.settle(flush=is_over() or stop)
                 _require_finite(bool(_all_finite(state)), done, run)
-                if checkpoints:
+                if run and checkpoints:
+                    run.flush()
                     checkpoints.save(done, (state, best))
             bar.update(task, completed=done, description=f"{description}, loss {meter.loss:.3f}")
     return best["state"] if early_stopping else state

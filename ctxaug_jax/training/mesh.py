@@ -1,6 +1,7 @@
 """Data parallelism: weights on every device, and each batch split among them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import lru_cache, wraps
 from typing import Any
 
 import jax
@@ -24,6 +25,18 @@ def replicate(tree: Any, mesh: Mesh) -> Any:
     return jax.tree.map(
         lambda leaf: jax.make_array_from_process_local_data(replicated(mesh), np.array(leaf)), tree
     )
+
+
+@lru_cache(maxsize=1)  # so that runs of one step, as the teacher's folds are, compile it once
+def jit_step(step: Callable[..., Any], mesh: Mesh) -> Any:
+    """A training step over the mesh. Its state is donated, and its layers can see the mesh."""
+
+    @wraps(step)
+    def on_mesh(*arguments: Any) -> Any:
+        with jax.sharding.use_abstract_mesh(mesh.abstract_mesh):
+            return step(*arguments)
+
+    return jax.jit(on_mesh, donate_argnums=0, out_shardings=replicated(mesh))
 
 
 def check_batch_size(size: int, devices: int) -> None:

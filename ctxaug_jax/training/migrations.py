@@ -34,7 +34,8 @@ def with_added_settings(identity: Mapping[str, Any]) -> dict[str, Any]:
     """A stored identity, by dotted names, with the settings that came after it."""
     pastes = [name.removesuffix("max_pastes") for name in identity if name.endswith(".max_pastes")]
     added = {paste + name: value for paste in pastes for name, value in _ADDED.items()}
-    return {**added, **identity}
+    norms = [key.removesuffix("train_batch_norm") for key in identity if "train_batch_norm" in key]
+    return {**added, **{norm + "batch_norm_groups": 1 for norm in norms}, **identity}
 
 
 def with_added_digests(identity: Mapping[str, Any], now: Mapping[str, Any]) -> dict[str, Any]:

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any, TypeVar
 
 import jax
@@ -12,8 +11,8 @@ import safetensors.numpy
 from flax.errors import FlaxError
 from flax.traverse_util import flatten_dict, unflatten_dict
 
-from ctxaug_jax.datasets.tree import read_json
-from ctxaug_jax.errors import CtxaugError, require_local
+from ctxaug_jax.buckets import AnyPath, any_path, reaching
+from ctxaug_jax.errors import CtxaugError
 from ctxaug_jax.output import write_atomically
 from ctxaug_jax.settings import from_plain, to_plain
 from ctxaug_jax.training.step import Variables
@@ -23,7 +22,7 @@ FORMAT_VERSION = 1
 Description = TypeVar("Description")
 
 
-def save_model(folder: str | Path, kind: str, description: Any, variables: Variables) -> None:
+def save_model(folder: str | AnyPath, kind: str, description: Any, variables: Variables) -> None:
     """Write a model. Of several hosts, only the first does.
 
     Args:
@@ -34,8 +33,7 @@ def save_model(folder: str | Path, kind: str, description: Any, variables: Varia
     """
     if jax.process_index() != 0:
         return
-    folder = require_local(folder)
-    folder.mkdir(parents=True, exist_ok=True)
+    folder = any_path(folder)
     tensors = {k: np.array(v, order="C") for k, v in flatten_dict(variables, sep="/").items()}
     write_atomically(folder / "model.safetensors", safetensors.numpy.save(tensors))
     # Written last, so that a folder with this file holds a whole model.
@@ -45,33 +43,35 @@ def save_model(folder: str | Path, kind: str, description: Any, variables: Varia
 
 
 def load_model(
-    folder: str | Path, kind: str, description: type[Description]
+    folder: str | AnyPath, kind: str, description: type[Description]
 ) -> tuple[Description, dict[str, Any]]:
     """Read what `save_model` wrote: an instance of `description`, and the variables."""
-    folder = require_local(folder)
+    folder = any_path(folder)
     path = folder / "model.json"
-    if not path.is_file():
+    with reaching(folder):
+        finished = path.exists()
+    if not finished:
         unfinished = (folder / "run.json").exists()
         hint = "its training is unfinished" if unfinished else "it has no model.json"
         raise CtxaugError(f"{folder} is not a trained model: {hint}.")
     try:
-        header = dict(read_json(path))
+        header = dict(json.loads(path.read_bytes()))
         version, found = int(header.pop("format_version")), header.pop("kind")
-    except (ValueError, TypeError, KeyError, CtxaugError) as error:
+    except (ValueError, TypeError, KeyError, RecursionError) as error:
         raise CtxaugError(f"{path} is damaged, or not from this program: {error}") from error
     if version > FORMAT_VERSION:
         raise CtxaugError(f"{folder} has the newer format {version}. Upgrade ctxaug-jax to use it.")
     if found != kind:
         raise CtxaugError(f"{folder} holds a {found} model, but a {kind} model is needed here.")
     try:
-        tensors = safetensors.numpy.load_file(folder / "model.safetensors")
+        tensors = safetensors.numpy.load((folder / "model.safetensors").read_bytes())
     except (OSError, safetensors.SafetensorError) as error:
         raise CtxaugError(f"Can't read {folder / 'model.safetensors'}: {error}") from error
     return from_plain(description, header, path), unflatten_dict(tensors, sep="/")
 
 
 @contextmanager
-def fitting_weights(folder: str | Path) -> Iterator[None]:
+def fitting_weights(folder: str | AnyPath) -> Iterator[None]:
     """For a dry run of a loaded model, which fails if its two files are not of one model."""
     try:
         yield

@@ -4,8 +4,9 @@ import errno
 import hashlib
 import json
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +14,13 @@ import filelock
 import jax
 from flax.traverse_util import flatten_dict
 
-from ctxaug_jax.errors import CtxaugError, require_local
+from ctxaug_jax.buckets import AnyPath, any_path, in_bucket, reaching
+from ctxaug_jax.errors import CtxaugError
 from ctxaug_jax.output import write_atomically
+from ctxaug_jax.training.metrics import MetricsLog
 from ctxaug_jax.training.migrations import with_added_digests, with_added_settings
 
-_IDENTITY, _LOCK, _METRICS = "run.json", ".lock", "metrics.jsonl"
+_IDENTITY, _LOCK = "run.json", ".lock"
 #: Of a run's folder, checkpoints included. A `run.json` with no version has the first.
 _FORMAT_VERSION = 2
 # How a file system says that it has no `flock`, as Lustre and NFS may.
@@ -33,25 +36,31 @@ class Run:
         checkpoints: False for training that is quicker to repeat than to save.
     """
 
-    folder: Path
+    folder: AnyPath
     checkpoints: bool = True
 
     def log(self, row: Mapping[str, float]) -> None:
         if jax.process_index() == 0:
-            with (self.folder / _METRICS).open("a", encoding="utf-8") as file:
-                file.write(json.dumps(row) + "\n")
+            self._log.add(row)
 
     def metrics(self) -> list[dict[str, float]]:
         """The rows that have been logged."""
-        return [json.loads(row) for row in (self.folder / _METRICS).read_bytes().splitlines()]
+        return self._log.rows()
 
-    def forget_after(self, step: int) -> None:
-        """Drop the metrics of steps that are about to be run again, and any half-written row."""
-        path = self.folder / _METRICS
-        if jax.process_index() == 0 and path.exists():
-            *rows, _ = path.read_text(encoding="utf-8").split("\n")
-            kept = [row + "\n" for row in rows if json.loads(row)["step"] <= step]
-            write_atomically(path, "".join(kept).encode())
+    def flush(self) -> None:
+        self._log.flush()
+
+    @contextmanager
+    def logging_after(self, step: int) -> Iterator[None]:
+        """For training that goes on from a step. Earlier rows of later steps are dropped."""
+        if jax.process_index() == 0:
+            self._log.forget_after(step)
+        with closing(self._log):
+            yield
+
+    @cached_property
+    def _log(self) -> MetricsLog:
+        return MetricsLog(self.folder)
 
 
 def describe_weights(variables: Any) -> str:
@@ -63,7 +72,7 @@ def describe_weights(variables: Any) -> str:
 
 
 @contextmanager
-def open_run(folder: str | Path, identity: Mapping[str, Any]) -> Iterator[Run]:
+def open_run(folder: str | AnyPath, identity: Mapping[str, Any]) -> Iterator[Run]:
     """Start a run in a new or empty folder, or take up the same run where it stopped.
 
     Args:
@@ -71,14 +80,17 @@ def open_run(folder: str | Path, identity: Mapping[str, Any]) -> Iterator[Run]:
         identity: All that decides the result, such as settings and a digest of the data, as plain
             JSON values. A folder that was started with another identity is refused.
     """
-    folder = Path(folder)
+    folder = any_path(folder)
     check_run_folder(folder, identity)
-    folder.mkdir(parents=True, exist_ok=True)
+    if local := not in_bucket(folder):
+        folder.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
         if jax.process_index() == 0:
-            _lock(folder, stack)
+            if local:
+                _lock(folder, stack)
             stored = {"format_version": _FORMAT_VERSION, **identity}
-            write_atomically(folder / _IDENTITY, json.dumps(stored, indent=2).encode())
+            with reaching(folder):
+                write_atomically(folder / _IDENTITY, json.dumps(stored, indent=2).encode())
         yield Run(folder)
 
 
@@ -94,11 +106,12 @@ def _lock(folder: Path, stack: ExitStack) -> None:
             raise
 
 
-def started_with(folder: Path) -> dict[str, Any] | None:
+def started_with(folder: str | AnyPath) -> dict[str, Any] | None:
     """The identity of the run in a folder, by dotted names. None if there is none to resume."""
-    if require_local(folder).is_file():
-        raise CtxaugError(f"{folder} is a file; training needs a folder.")
-    names = {path.name for path in folder.glob("[!.]*")}
+    with reaching(folder := any_path(folder)):
+        if folder.exists() and not folder.is_dir():
+            raise CtxaugError(f"{folder} is a file; training needs a folder.")
+        names = {path.name for path in folder.glob("[!.]*")}
     if names <= {_IDENTITY}:  # A run that failed before its first step has nothing to lose.
         return None
     if _IDENTITY not in names:
@@ -113,7 +126,7 @@ def started_with(folder: Path) -> dict[str, Any] | None:
     return with_added_settings(stored)
 
 
-def check_run_folder(folder: Path, identity: Mapping[str, Any]) -> None:
+def check_run_folder(folder: AnyPath, identity: Mapping[str, Any]) -> None:
     """Refuse a folder that holds anything but the run with this identity."""
     if (before := started_with(folder)) is None:
         return

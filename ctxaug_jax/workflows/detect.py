@@ -26,7 +26,7 @@ logger = logging.getLogger(__name__)
 
 
 def detect(
-    model: Path,
+    model: str | Path,
     data: str | Path,
     out: Path,
     split: str | None = None,

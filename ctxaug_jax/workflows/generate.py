@@ -91,7 +91,7 @@ def generate(
     format: str | None = None,
     boxes: Dataset | None = None,
     detector: Detector | None = None,
-    inputs: tuple[Path, ...] = (),
+    inputs: tuple[str | Path, ...] = (),
 ) -> Tally:
     """Write `count` generated images with their labels, and a report.
 

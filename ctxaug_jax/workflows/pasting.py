@@ -13,6 +13,7 @@ from typing import Literal
 import filelock
 import numpy as np
 
+from ctxaug_jax.buckets import ModelFolder
 from ctxaug_jax.context.settings import ContextSettings
 from ctxaug_jax.datasets.dataset import Dataset
 from ctxaug_jax.datasets.digests import describe_data, describe_masks, digest_of
@@ -43,7 +44,7 @@ class PastingSettings:
     placement: Placement | None = None
     """Where objects go: anywhere, or where a context model says that they belong. The default is
     `random`, unless a setting for context placement is given."""
-    context: Path | None = None
+    context: ModelFolder | None = None
     """A model from `train-context`. Without one, context placement fits its own."""
     placements: Path | None = None
     """A placement table that `augment` wrote for these images, to use in place of a model."""
@@ -76,7 +77,7 @@ class PastingSettings:
     @property
     def inputs(self) -> list[Path]:
         """The folders that are read, which output must keep out of."""
-        return [folder for folder in (self.context, self.cutouts) if folder]
+        return [Path(folder) for folder in (self.context, self.cutouts) if folder]
 
 
 def make_copy_paste(
@@ -140,7 +141,7 @@ def _digest(data: Dataset, paste: CopyPaste, recipe: ContextSettings, seed: int)
     return digest_of(images, to_plain(recipe), scoring, seed, paste.classes, paste.unlabelled)
 
 
-def _load_model(folder: Path) -> ContextModel:
+def _load_model(folder: ModelFolder) -> ContextModel:
     from ctxaug_jax.context.load import load_context_model
 
     return load_context_model(folder)

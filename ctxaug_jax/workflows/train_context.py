@@ -7,7 +7,7 @@ from ctxaug_jax.context.model import ContextModel
 from ctxaug_jax.context.settings import PIXELS, ContextSettings
 from ctxaug_jax.datasets.dataset import Dataset
 from ctxaug_jax.datasets.digests import describe_data
-from ctxaug_jax.networks.conv import describe_precision
+from ctxaug_jax.networks.backend import describe_precision
 from ctxaug_jax.networks.pretrained import describe_backbone
 from ctxaug_jax.settings import to_plain
 from ctxaug_jax.training.run import open_run

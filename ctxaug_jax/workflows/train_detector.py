@@ -7,29 +7,34 @@ from typing import Any
 
 import jax
 import numpy as np
+from pydantic import NonNegativeInt, PositiveInt
 
+from ctxaug_jax.buckets import ModelFolder
 from ctxaug_jax.datasets.dataset import Dataset, match_classes
 from ctxaug_jax.datasets.digests import describe_data, describe_files, describe_masks
 from ctxaug_jax.datasets.load import load_dataset
 from ctxaug_jax.datasets.splits import listed
-from ctxaug_jax.detector.model import Detector
-from ctxaug_jax.detector.settings import DetectorSettings
+from ctxaug_jax.detector.finetuning import init_from_detector
+from ctxaug_jax.detector.model import Detector, load_detector
+from ctxaug_jax.detector.settings import DetectorSettings, NetworkSettings
 from ctxaug_jax.detector.training import init_detector, make_detector_step
 from ctxaug_jax.errors import CtxaugError
 from ctxaug_jax.evaluation.generated import UNCONFIRMED
 from ctxaug_jax.loaders.batches import host_batches
 from ctxaug_jax.loaders.detection import GENERATED_SHARE, Augmenter, DetectionExamples
-from ctxaug_jax.networks.conv import describe_precision
+from ctxaug_jax.networks.backend import describe_precision
 from ctxaug_jax.networks.pretrained import describe_backbone
 from ctxaug_jax.output import write_atomically
 from ctxaug_jax.settings import Share, settings, to_plain
 from ctxaug_jax.training.loop import train
 from ctxaug_jax.training.mesh import check_batch_size
 from ctxaug_jax.training.migrations import with_earlier_defaults
-from ctxaug_jax.training.run import open_run, started_with
+from ctxaug_jax.training.run import describe_weights, open_run, started_with
+from ctxaug_jax.training.step import TrainState
 from ctxaug_jax.workflows.pasting import PastingSettings, make_copy_paste
 from ctxaug_jax.workflows.unlabelled import UnlabelledSettings, label_photos
 from ctxaug_jax.workflows.unlabelled_report import PSEUDO_REPORT, render_pseudo_report
+from ctxaug_jax.workflows.validation import log_validation, validation_images
 
 logger = logging.getLogger(__name__)
 
@@ -42,9 +47,16 @@ class TrainDetectorSettings(UnlabelledSettings, PastingSettings, DetectorSetting
     """A data set from `generate`, to mix in."""
     generated_share: Share = GENERATED_SHARE
     """The share of examples that are taken from it."""
+    start_from: ModelFolder | None = None
+    """A trained detector to fine-tune, with its backbone and network. Its classes may be others."""
+    validations: NonNegativeInt = 4
+    """How many times in the course of the run to log the mAP on the validation split."""
+    validation_images: PositiveInt = 500
+    """The most images of it that are scored."""
 
     def __post_init__(self) -> None:
-        super().__post_init__()
+        PastingSettings.__post_init__(self)
+        DetectorSettings.__post_init__(self)
         if self.generated is None and self.generated_share != GENERATED_SHARE:
             raise ValueError("generated_share needs a generated data set")
 
@@ -54,24 +66,29 @@ def train_detector(
     out: str | Path,
     options: TrainDetectorSettings = TrainDetectorSettings(),
     paste: Augmenter | None = None,
+    validation: Dataset | None = None,
 ) -> Detector:
     """Train on the data's training split and save the detector, or resume the run in `out`.
 
     Args:
         data: Labelled images.
-        out: A new or empty folder, or that of the run to resume.
+        out: A new or empty folder, or that of the run to resume. It may be in Cloud Storage.
         options: How to train.
         paste: Takes the place of the pasting that `options` describe. A resumed run must be given
             the same one, which is not checked.
+        validation: The images whose mAP is logged. The default is the data's validation split.
     """
     whole, data = data, data.training_split()
     if not options.cutouts and all(record.crowd.all() for record in data.records):
         raise CtxaugError("The training images have no labelled objects to learn from.")
     check_batch_size(options.batch_size, jax.device_count())
     generated = load_generated(options.generated, data) if options.generated else None
-    options = with_earlier_defaults(options, started_with(Path(out)))
+    options = with_earlier_defaults(options, started_with(out))
     options = replace(options, placement=options.chosen_placement)
-    with open_run(out, _identity(data, generated, options)) as run:
+    start = load_detector(options.start_from) if options.start_from else None
+    options = _with_network_of(start, options) if start else options
+    validation = validation_images(whole, validation, options.validation_images)
+    with open_run(out, _identity(data, generated, start, options)) as run:
         paste = paste or _make_paste(data, options)
         photos = None
         if options.unlabelled:
@@ -79,7 +96,24 @@ def train_detector(
             photos.log_summary()
             data = data.with_training_records(photos.records)
         classes = paste.classes if paste else data.classes
-        network, state = init_detector(len(classes), options)
+        network, state = (
+            init_from_detector(start, classes, options)
+            if start
+            else init_detector(len(classes), options)
+        )
+        # Cut-outs may bring classes of their own.
+        added = range(1, len(classes) - len(data.classes) + 1)
+        ids = (*data.category_ids, *(max(data.category_ids, default=0) + n for n in added))
+
+        def model(state: TrainState) -> Detector:
+            variables = jax.device_get(state.variables)
+            return Detector(network, variables, classes, ids, data.pixel_range)
+
+        def validate(state: TrainState, step: int) -> None:
+            if validation:
+                log_validation(model(state), validation, run, step)
+
+        times = options.validations if validation else 0
         examples = DetectionExamples(
             data,
             options.network.input_size,
@@ -105,17 +139,23 @@ def train_detector(
             steps=options.steps,
             seed=options.seed,
             run=run,
+            watchers={options.steps * (n + 1) // times: validate for n in range(times)},
             checkpoint_seconds=options.checkpoint_seconds,
         )
-        # Cut-outs may bring classes of their own.
-        added = range(1, len(classes) - len(data.classes) + 1)
-        ids = (*data.category_ids, *(max(data.category_ids, default=0) + n for n in added))
-        variables = jax.device_get(state.variables)
-        detector = Detector(network, variables, classes, ids, data.pixel_range)
+        detector = model(state)
         if photos and jax.process_index() == 0:
             write_atomically(run.folder / PSEUDO_REPORT, render_pseudo_report(photos))
         detector.save(out)
     return detector
+
+
+def _with_network_of(start: Detector, options: TrainDetectorSettings) -> TrainDetectorSettings:
+    if options.network not in (NetworkSettings(), start.network.settings):
+        raise CtxaugError(
+            f"{options.start_from} has another network than these settings. Leave the network's "
+            "settings out, or give the recipe that it was trained with."
+        )
+    return replace(options, network=start.network.settings)
 
 
 def _make_paste(data: Dataset, options: TrainDetectorSettings) -> Augmenter | None:
@@ -142,11 +182,12 @@ def load_generated(path: Path, data: Dataset) -> Dataset:
 
 
 def _identity(
-    data: Dataset, generated: Dataset | None, options: TrainDetectorSettings
+    data: Dataset, generated: Dataset | None, start: Detector | None, options: TrainDetectorSettings
 ) -> dict[str, Any]:
     """All that decides the weights. Files count by their content, so they may be moved."""
     identity = options.with_photos_described(to_plain(options))
-    del identity["workers"], identity["checkpoint_seconds"]
+    for name in ("workers", "checkpoint_seconds", "validations", "validation_images"):
+        del identity[name]
     for name in ("context", "placements", "cutouts"):
         if path := getattr(options, name):
             identity[name] = describe_files(path)
@@ -154,7 +195,8 @@ def _identity(
         identity["masks_digest"] = describe_masks(data)
     return identity | {
         "precision": describe_precision(),
-        "backbone_digest": describe_backbone(options.backbone),
+        "backbone_digest": None if start else describe_backbone(options.backbone),
+        "start_from": start and describe_weights(start.variables),
         "data": describe_data(data),
         "generated": generated and describe_data(generated),
     }

@@ -16,7 +16,7 @@ from ctxaug_jax.gan.settings import GanSettings
 from ctxaug_jax.gan.training import GanState, init_gan, make_gan_step
 from ctxaug_jax.loaders.batches import host_batches, load_batches
 from ctxaug_jax.loaders.layouts import LayoutExamples
-from ctxaug_jax.networks.conv import describe_precision
+from ctxaug_jax.networks.backend import describe_precision
 from ctxaug_jax.reports.curves import save_training_curves
 from ctxaug_jax.reports.sheets import save_sheet, with_boxes
 from ctxaug_jax.settings import to_plain

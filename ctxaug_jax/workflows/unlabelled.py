@@ -134,7 +134,7 @@ def _cached_teacher(training: Dataset, options: TeacherSettings) -> tuple[Teache
     """The teacher, and the folder for its detections."""
     import jax
 
-    from ctxaug_jax.networks.conv import describe_precision
+    from ctxaug_jax.networks.backend import describe_precision
     from ctxaug_jax.networks.pretrained import describe_backbone
     from ctxaug_jax.teacher.model import load_teacher
     from ctxaug_jax.teacher.training import fit_teacher

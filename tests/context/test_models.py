@@ -10,7 +10,6 @@ from ctxaug_jax.context.crops import CropNetwork, score_crops
 from ctxaug_jax.context.tile_features import describe_tiles
 from ctxaug_jax.context.tile_head import score_tiles
 from ctxaug_jax.context.tile_training import TileBatch, tile_loss
-from ctxaug_jax.networks import conv
 from tests.lowering import lower_for_accelerators
 
 BOXES = np.array([[10, 10, 90, 60], [150, 120, 260, 200], [0, 0, 320, 240]], np.float32)
@@ -79,7 +78,7 @@ def test_wrong_arguments_are_explained(tile_model, image, boxes, message):
 
 @pytest.fixture
 def as_on_an_accelerator(monkeypatch):
-    monkeypatch.setattr(conv, "on_cpu", lambda: False)
+    monkeypatch.setattr(jax, "default_backend", lambda: "tpu")
 
 
 def test_the_tile_model_lowers_for_accelerators(tile_model, as_on_an_accelerator):

@@ -23,6 +23,14 @@ def plain(boxes, scores):
     return sorted(kept, reverse=True)[:20]
 
 
+def test_preselecting_anchors_changes_nothing():
+    rng = np.random.default_rng(0)
+    boxes, scores = oracles.random_boxes(rng, 500), rng.random((500, 3), np.float32)
+    kept = jax.device_get(jitted(boxes[None], scores[None]))
+    rows = zip(kept.scores[0], kept.labels[0], kept.boxes[0].tolist(), strict=True)
+    assert list(rows) == plain(boxes, scores)
+
+
 @pytest.mark.device
 @settings(max_examples=40)
 @given(st.integers(0, 2**32))

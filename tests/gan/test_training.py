@@ -11,7 +11,6 @@ import ctxaug_jax as ca
 from ctxaug_jax.gan.generator import Generator
 from ctxaug_jax.gan.training import realest
 from ctxaug_jax.loaders.layouts import LayoutBatch
-from ctxaug_jax.networks import conv
 from ctxaug_jax.training.mesh import make_mesh, replicate, shard
 from tests.gan.tiny import CLASSES, layout_of, tiny_detector, tiny_settings
 from tests.lowering import lower_for_accelerators
@@ -110,9 +109,10 @@ def test_the_recipes_fit_each_other():
     assert critic.network.input_size == paper.generator.size == ca.GanSettings().generator.size
 
 
-def test_step_two_lowers_for_accelerators(steered, detector, monkeypatch):
-    monkeypatch.setattr(conv, "on_cpu", lambda: False)
-    settings = replace(tiny_settings(), position=ca.PositionSettings(augment=False))
+@pytest.mark.parametrize("augment", [True, False])
+def test_step_two_lowers_for_accelerators(steered, detector, monkeypatch, augment):
+    monkeypatch.setattr(jax, "default_backend", lambda: "tpu")
+    settings = replace(tiny_settings(), position=ca.PositionSettings(augment=augment))
     generator = Generator(len(CLASSES), settings.generator)
     step = ca.make_gan_step(generator, settings, detector.network)
     leaves, structure = jax.tree.flatten((steered[1], BATCH))
@@ -120,5 +120,8 @@ def test_step_two_lowers_for_accelerators(steered, detector, monkeypatch):
         lambda leaves, key: jax.tree.leaves(step(*jax.tree.unflatten(structure, leaves), key)),
         leaves,
         KEY,
+        # The penalty's, for two platforms: two layers forward, three back to the image, two forward
+        # again, and the three kernels' gradients.
+        float32_convolutions=2 * (2 + 3 + 2 + 3),
     )
     assert "stablehlo.convolution" in exported.mlir_module()

@@ -4,7 +4,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from ctxaug_jax.networks import conv, winograd
+from ctxaug_jax.networks import backend, conv, winograd
 from ctxaug_jax.networks.products import product
 from ctxaug_jax.networks.resnet import BatchNorm
 from tests.timm_resnet import conv2d
@@ -42,7 +42,7 @@ def test_every_cpu_route_matches_a_direct_convolution(shape, size, stride, tile,
     ours = output_and_gradients()
     expected = conv2d(np.asarray(x), np.asarray(kernel).transpose(3, 2, 0, 1), stride)
     np.testing.assert_allclose(ours[0], expected, atol=1e-4)
-    monkeypatch.setattr(conv, "on_cpu", lambda: False)
+    monkeypatch.setattr(jax, "default_backend", lambda: "tpu")
     for got, plain in zip(ours, output_and_gradients(), strict=True):
         np.testing.assert_allclose(got, plain, atol=1e-4 * np.abs(plain).max())
 
@@ -58,8 +58,8 @@ def test_asking_jax_for_bfloat16_rounds_the_factors_but_not_their_sum():
 
 
 def test_accelerators_compute_in_bfloat16_with_float32_weights(monkeypatch):
-    monkeypatch.setattr(conv, "on_cpu", lambda: False)
-    x = jax.ShapeDtypeStruct((1, 8, 8, 4), conv.compute_dtype())
+    monkeypatch.setattr(jax, "default_backend", lambda: "tpu")
+    x = jax.ShapeDtypeStruct((1, 8, 8, 4), backend.compute_dtype())
     layer = conv.Conv(4, use_bias=True)
     y, variables = jax.eval_shape(lambda x: layer.init_with_output(jax.random.key(0), x), x)
     assert y.dtype == jnp.bfloat16
@@ -71,7 +71,7 @@ def test_accelerators_compute_in_bfloat16_with_float32_weights(monkeypatch):
 def test_halving_is_a_strided_convolution_and_doubling_its_transpose(
     cpu, inputs, width, monkeypatch
 ):
-    monkeypatch.setattr(conv, "on_cpu", lambda: cpu)
+    monkeypatch.setattr(jax, "default_backend", lambda: "cpu" if cpu else "tpu")
     x, kernel = map(np.asarray, random_case((2, 4, width, inputs), 4, 12))
     y = np.random.default_rng(1).normal(size=(2, 2, width // 2, 12)).astype("float32")
     padded = np.pad(x, [(0, 0), (1, 1), (1, 1), (0, 0)])
@@ -104,7 +104,7 @@ def test_pooling_and_its_gradient_match_flax_even_where_values_tie(shape, monkey
         return y, pull_back(jnp.ones_like(y))[0]
 
     ours, our_slope = pooled_and_slope()
-    monkeypatch.setattr(conv, "on_cpu", lambda: False)
+    monkeypatch.setattr(jax, "default_backend", lambda: "tpu")
     theirs, their_slope = pooled_and_slope()
     np.testing.assert_array_equal(ours, theirs)
     np.testing.assert_allclose((our_slope * x).sum(), (their_slope * x).sum())
@@ -113,7 +113,7 @@ def test_pooling_and_its_gradient_match_flax_even_where_values_tie(shape, monkey
 @pytest.mark.parametrize("train", [True, False])
 def test_batch_norm_matches_flax(train):
     x = 2 * random_case((3, 4, 5, 6), 1, 1)[0] + 1
-    ours, theirs = BatchNorm(), nn.BatchNorm(not train, momentum=0.9)
+    ours, theirs = BatchNorm(6), nn.BatchNorm(not train, momentum=0.9)
     first = theirs.init(jax.random.key(0), x)
     jax.tree.map(np.testing.assert_array_equal, ours.init(jax.random.key(0), x, train), first)
     variables = jax.tree.map(lambda leaf: leaf + np.linspace(0, 1, 6, dtype="float32"), first)

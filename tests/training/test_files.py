@@ -57,9 +57,11 @@ def test_changed_settings_are_named(tmp_path):
         load_model(tmp_path, "toy", Card)
 
 
-def test_a_bucket_is_refused_and_not_taken_for_a_local_folder(tmp_path, monkeypatch, capsys):
+def test_another_url_is_refused_and_not_taken_for_a_local_folder(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    for url in ("gs://bucket/x", Path("s3://bucket/x")):
+    with pytest.raises(CtxaugError, match="only the folders of runs and models"):
+        save_dataset(make_scenes(1), "gs://bucket/x", "coco")
+    for url in ("s3://bucket/x", Path("s3://bucket/x")):
         for write in (
             open_run(url, {}).__enter__,
             partial(save_model, url, "toy", Card(classes=()), {}),

@@ -14,7 +14,11 @@ import pytest
 from ctxaug_jax.cli.main import main
 from ctxaug_jax.datasets.load import load_dataset
 from ctxaug_jax.datasets.write import save_dataset
+from ctxaug_jax.detector.model import load_detector
+from ctxaug_jax.detector.settings import NetworkSettings
 from ctxaug_jax.errors import CtxaugError
+from ctxaug_jax.evaluation.metrics import evaluate
+from ctxaug_jax.loaders.classical import resize
 from ctxaug_jax.networks import pretrained
 from ctxaug_jax.recipes import load_settings
 from ctxaug_jax.workflows.detect import detect
@@ -120,6 +124,46 @@ def test_the_model_detects_in_a_data_set_and_in_plain_images(job, unbroken, tmp_
     assert main(["detect", str(unbroken), str(images), *flags]) == 0
     assert json.loads(plain.read_text()) == json.loads(results.read_text())
     assert sorted(p.name for p in drawn.glob("*.jpg")) == sorted(p.name for p in images.iterdir())
+
+
+def test_an_exported_detector_needs_only_jax(job, unbroken, tmp_path):
+    assert main(["export", str(unbroken), "--out", str(tmp_path / "out")]) == 0
+    about = json.loads((tmp_path / "out/detector.json").read_bytes())
+    program = jax.export.deserialize((tmp_path / "out/detector.jax").read_bytes())
+    detector, size = load_detector(unbroken), about["size"]
+    images = np.stack([resize(load_dataset(job[0])[n].image, (size, size)) for n in range(3)])
+    found, expected = program.call(images), detector.detect(images[2])
+    assert tuple(about["classes"]) == detector.classes
+    np.testing.assert_allclose(found["scores"][2, :3], expected.scores[:3], atol=1e-4)
+    np.testing.assert_allclose(found["boxes"][2, :3] * size, expected.boxes[:3], atol=0.05)
+    np.testing.assert_array_equal(found["labels"][2, :3], expected.labels[:3])
+
+
+@pytest.mark.usefixtures("quick_compiles")
+def test_fine_tuning_logs_the_map_of_the_validation_split_alone(job, unbroken, tmp_path):
+    data, start = load_dataset(job[0]), load_detector(unbroken)
+    ids = tuple(record.id for record in data.records)
+    splits = {"train": ids[:5], "val": ids[5:9], "test": ids[9:]}
+    data = replace(data, classes=("other", *data.classes[1:]), splits=splits)
+    options = TrainDetectorSettings(
+        start_from=unbroken,
+        steps=4,
+        batch_size=2,
+        validations=2,
+        placement="none",
+        optimizer="adam",
+    )
+    tuned, val = train_detector(data.split("train"), tmp_path, options), data.split("val")
+    assert (tuned.classes, tuned.network.settings) == (data.classes, start.network.settings)
+    stems = [
+        one.variables["params"]["backbone"]["stem"]["conv"]["kernel"] for one in (tuned, start)
+    ]
+    np.testing.assert_array_equal(*stems)
+    final = evaluate(val.records, list(tuned.detect_all(val.records)), val.classes).map
+    assert logged(tmp_path, "val_map")[1:] == [final]
+    assert b"val_map" in next((tmp_path / "tensorboard").iterdir()).read_bytes()
+    with pytest.raises(CtxaugError, match="has another network"):
+        train_detector(data, tmp_path, replace(options, network=NetworkSettings(size=99)))
 
 
 def test_detect_matches_classes_by_name(job, unbroken, tmp_path):
