@@ -49,13 +49,11 @@ class Row:
         work: In words.
         ours: `module:function` in `contenders/`.
         peers: Likewise. A PyTorch one runs once in each mode that suits the machine.
-        any_type: Let PyTorch's bfloat16 count even where we compute in float32.
     """
 
     work: str
     ours: str
     peers: tuple[str, ...]
-    any_type: bool = False
 
 
 ROWS = {
@@ -63,7 +61,6 @@ ROWS = {
         "Score 200 boxes in an image, default model against the paper's method",
         "context_ours:tiles",
         ("context_torch:crops",),
-        any_type=True,
     ),
     "paste": Row(
         "Paste two objects into a decoded image and update its labels",
@@ -167,9 +164,7 @@ def measure(name: str, peer_python: Path, inputs: Path, turns: int) -> dict[str,
     ours, *peers = (contender.summary() for contender in contenders)
     for peer in peers:
         peer["ratio"] = peer["median_ms"] / ours["median_ms"]
-        beside = "float32" in modes and peer["contender"].endswith(":bfloat16")
-        peer["counts"] = row.any_type or not beside
-    ratio = min(peer["ratio"] for peer in peers if peer["counts"])
+    ratio = min(peer["ratio"] for peer in peers)
     return {"name": name, "work": row.work, "ratio": ratio, "ours": ours, "peers": peers}
 
 
@@ -178,12 +173,11 @@ def show(result: dict[str, Any]) -> None:
     for side in (result["ours"], *result["peers"]):
         low, high = side["range_ms"]
         ratio = f"{side['ratio']:.2f}x" if "ratio" in side else ""
-        aside = "" if side.get("counts", True) else " Not counted: we compute in float32."
         print(
             f"  {side['contender']:<36}{ratio:>8}{side['median_ms']:>10.2f} ms "
             f"({low:.2f} to {high:.2f}), "
             f"warm-up {side['warm_up_seconds']:.1f} s, peak {side['peak_mb']:.0f} MB. "
-            f"{side['note']}{aside}",
+            f"{side['note']}",
             flush=True,
         )
 

@@ -32,6 +32,15 @@ def categories(data: Dataset) -> list[Json]:
     return [{"id": key, "name": name} for key, name in pairs]
 
 
+def writes_rle(like: Dataset) -> bool:
+    """Many trainers take only polygons, so RLE is for crowds and for input that had it."""
+    return like.format in ("coco", "imagefolder") and any(
+        isinstance(mask, RunLengths) and not mask.estimated and not crowd
+        for record in like.records
+        for mask, crowd in zip(record.masks, record.crowd.tolist(), strict=True)
+    )
+
+
 class CocoWriter(Writer):
     """Images and annotations keep their ids, and new ones are numbered after them."""
 
@@ -39,12 +48,7 @@ class CocoWriter(Writer):
 
     def __init__(self, folder: Path, like: Dataset) -> None:
         super().__init__(folder, like)
-        # Many trainers take only polygons, so RLE is for crowds and for input that had it.
-        self._rle = like.format in ("coco", "imagefolder") and any(
-            isinstance(mask, RunLengths) and not mask.estimated and not crowd
-            for record in like.records
-            for mask, crowd in zip(record.masks, record.crowd.tolist(), strict=True)
-        )
+        self._rle = writes_rle(like)
         self._keypoints = keypoint_counts(like)
         self._read = [record.extras for record in like.records if record.extras]
 
@@ -178,11 +182,13 @@ def _segmentation(mask: Mask | None, as_rle: bool) -> list[list[float]] | Json:
         return {"size": list(runs.frame), "counts": runs.counts}
     if mask is None or (drawn := as_polygons(mask)) is None:
         return []
-    traced = drawn is not mask  # along the pixels' sides, so in whole numbers
+    traced = drawn.traced_area is not None  # so in whole numbers
     return [(ring.astype(int) if traced else ring).ravel().tolist() for ring in drawn.rings]
 
 
 def _area(mask: Mask | None) -> int:
     if isinstance(mask, RunLengths):
         return int(coco_mask.area(mask.compressed()))
+    if isinstance(mask, Polygons):
+        return mask.traced_area or mask.area()
     return 0 if mask is None else mask.decode().area

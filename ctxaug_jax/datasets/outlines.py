@@ -8,7 +8,7 @@ from typing import TypeGuard
 
 import cv2
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int32
 
 from ctxaug_jax.bitmaps import Bitmap, Mask
 from ctxaug_jax.datasets.stored_masks import Polygons
@@ -27,7 +27,7 @@ def as_polygons(mask: Mask) -> Polygons | None:
         return mask
     bitmap = mask.decode()
     rings = tuple(_trace(bitmap))
-    return Polygons(rings, bitmap.frame, mask.estimated) if rings else None
+    return Polygons(rings, bitmap.frame, mask.estimated, bitmap.area) if rings else None
 
 
 def has_four_corners(mask: Mask | None) -> TypeGuard[Polygons]:
@@ -78,10 +78,12 @@ def _trace(bitmap: Bitmap) -> list[Ring]:
     if not bitmap.pixels.size:
         return []
     # OpenCV follows the centres of pixels. At twice the size, each centre is next to one corner.
-    doubled = bitmap.pixels.repeat(2, axis=0).repeat(2, axis=1).view(np.uint8)
-    contours, hierarchy = cv2.findContours(doubled, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
-    rings = [(contour[:, 0] + 1) // 2 + (float(bitmap.left), bitmap.top) for contour in contours]
-    rings = [ring[(ring != np.roll(ring, 1, axis=0)).any(1)] for ring in rings]
+    doubled = cv2.resize(bitmap.pixels.view(np.uint8), None, None, 2, 2, cv2.INTER_NEAREST)
+    offset = 2 * bitmap.left + 1, 2 * bitmap.top + 1
+    contours, hierarchy = cv2.findContours(
+        doubled, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE, offset=offset
+    )
+    rings = [_without_repeats(contour[:, 0] >> 1) for contour in contours]
     parts = {index: [ring] for index, ring in enumerate(rings) if hierarchy[0, index, 3] < 0}
     for ring, parent in zip(rings, hierarchy[0, :, 3].tolist(), strict=True):
         if parent >= 0:
@@ -89,12 +91,17 @@ def _trace(bitmap: Bitmap) -> list[Ring]:
     return [reduce(_bridge, part) for part in parts.values()]
 
 
+def _without_repeats(corners: Int32[np.ndarray, "points 2"]) -> Ring:
+    points = corners.view(np.int64)[:, 0]  # x and y as one number
+    return corners[points != np.concatenate([points[-1:], points[:-1]])].astype(float)
+
+
 def _bridge(ring: Ring, other: Ring) -> Ring:
     step, other_step = len(ring) // _BRIDGE_ENDS + 1, len(other) // _BRIDGE_ENDS + 1
     distances = np.square(ring[::step, None] - other[None, ::other_step]).sum(2)
     here, there = divmod(int(distances.argmin()), distances.shape[1])
-    loop = np.roll(other, -there * other_step, axis=0)
-    return _splice(ring, here * step, np.concatenate([loop, loop[:1]]))
+    start = there * other_step
+    return _splice(ring, here * step, np.concatenate([other[start:], other[: start + 1]]))
 
 
 def _splice(ring: Ring, index: int, detour: Ring) -> Ring:

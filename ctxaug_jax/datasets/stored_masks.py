@@ -15,14 +15,22 @@ from ctxaug_jax.errors import CtxaugError
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Polygons(Mask):
-    """The union of rings, each an (N, 2) float64 array of `xy` pixels, filled as COCO does."""
+    """The union of rings, each an (N, 2) float64 array of `xy` pixels, filled as COCO does.
+
+    Rings that were traced along the sides of a bitmap's pixels have its `traced_area`.
+    """
 
     rings: tuple[np.ndarray, ...]
     frame: tuple[int, int]
     estimated: bool = False
+    traced_area: int | None = None
 
     def content(self) -> bytes:
         return b"".join(ring.tobytes() for ring in self.rings)
+
+    def area(self) -> int:
+        rings = [ring.ravel().tolist() for ring in self.rings]
+        return int(coco_mask.area(coco_mask.merge(coco_mask.frPyObjects(rings, *self.frame))))
 
     def decode(self) -> Bitmap:
         # Only the window is filled, so the cost follows the object's size and not the image's.

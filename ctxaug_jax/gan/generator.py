@@ -59,13 +59,15 @@ class Generator(nn.Module):
 
         # A patch of noise says nothing of the whole, such as where the horizon is. This does. It
         # has no constant part, since a patch critic can't tell if all images share one design.
-        x += nn.DenseGeneral(x.shape[1:], use_bias=False, dtype=dtype, name="scene")(noise.scene)
-        style = nn.leaky_relu(nn.Dense(widths[-1], dtype=dtype, name="style")(noise.scene), 0.2)
+        x += nn.DenseGeneral(x.shape[1:], use_bias=False, name="scene")(noise.scene).astype(dtype)
+        style = nn.leaky_relu(nn.Dense(widths[-1], name="style")(noise.scene), 0.2)
         for level in reversed(range(len(widths) - 1)):
             x = Resample(widths[level], up=True, name=f"up{level}")(x)
             zeros = nn.initializers.zeros
-            tone = nn.Dense(2 * widths[level], dtype=dtype, kernel_init=zeros, name=f"tone{level}")
-            by = tone(style)[:, None, None] + (modulations[level] if modulations else 0)
+            tone = nn.Dense(2 * widths[level], kernel_init=zeros, name=f"tone{level}")
+            by = tone(style).astype(dtype)[:, None, None] + (
+                modulations[level] if modulations else 0
+            )
             x = modulate(nn.RMSNorm(dtype=dtype, use_scale=False)(x), by)
             x = jnp.concatenate([nn.leaky_relu(x, 0.2), skips[level]], axis=-1)
         return jnp.tanh(0.25 * Resample(3, up=True, name="output")(x).astype(jnp.float32))

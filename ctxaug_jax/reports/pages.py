@@ -2,6 +2,7 @@
 
 import base64
 import io
+from functools import cache
 from typing import Any
 
 import jinja2
@@ -12,6 +13,11 @@ from jaxtyping import UInt8
 
 def render_page(template: str, **values: Any) -> bytes:
     """Fill one of `templates/`. In it, the filter `embed` turns an image into a `src`."""
+    return _environment().get_template(template).render(values).encode(errors="replace")
+
+
+@cache
+def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("ctxaug_jax.reports"),
         autoescape=True,
@@ -21,7 +27,7 @@ def render_page(template: str, **values: Any) -> bytes:
     )
     environment.filters["embed"] = _embed
     environment.filters["thousands"] = "{:,}".format
-    return environment.get_template(template).render(values).encode(errors="replace")
+    return environment
 
 
 def _embed(image: UInt8[np.ndarray, "height width channels"]) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 
 from pydantic import NonNegativeInt, PositiveInt
 
+from ctxaug_jax.datasets.coco_writer import writes_rle
 from ctxaug_jax.datasets.dataset import Dataset
 from ctxaug_jax.datasets.digests import describe_data, describe_files, describe_masks, digest_of
 from ctxaug_jax.datasets.holdout import with_val_split
@@ -87,7 +88,7 @@ def augment(
         staging.claim(_result(dataset, training, paste, format))
         quota = Quota.plan(training, paste, options.copies, options.max_uses)
         outcome = Outcome(training, paste.with_weights(quota.weights), [], quota, photos)
-        copies = _copies(outcome, options, dataset, folder)
+        copies = _copies(outcome, options, dataset, folder, format)
         # Originals go first, so that if names clash it is a copy that is renamed.
         originals = [*training.records, *pseudo.records, *(photos.records if photos else ())]
         grown = chain(track(originals, "Copying"), copies)
@@ -173,12 +174,13 @@ def _with_backgrounds(dataset: Dataset, folder: Path) -> Dataset:
 
 
 def _copies(
-    outcome: Outcome, options: AugmentSettings, dataset: Dataset, folder: Path
+    outcome: Outcome, options: AugmentSettings, dataset: Dataset, folder: Path, format: str
 ) -> Iterator[Record]:
     """The copies to write into `folder`. Each image's plans are noted in `outcome`."""
     taken = {name for one in dataset.records for name in (one.id, stem_of(one.file.name))}
     written = {stem_of(path.name) for path in folder.rglob("*_aug*")}
-    copier = Copier(outcome.paste, outcome.quota, options.seed, taken, written)
+    polygons = format == "coco" and not writes_rle(dataset)
+    copier = Copier(outcome.paste, outcome.quota, options.seed, taken, written, polygons)
     results = copier.copy_all(outcome.training, folder.parent)
     for plans, copies in track(results, "Pasting", len(outcome.training)):
         outcome.plans.append(plans)

@@ -11,9 +11,10 @@ from pathlib import Path
 
 import numpy as np
 
-from ctxaug_jax.bitmaps import Bitmap
+from ctxaug_jax.bitmaps import Bitmap, Mask
 from ctxaug_jax.datasets.dataset import Dataset
 from ctxaug_jax.datasets.images import AbsentImage, DeferredImage, encode_pixels
+from ctxaug_jax.datasets.outlines import as_polygons
 from ctxaug_jax.datasets.paths import stem_of, suffix_of
 from ctxaug_jax.datasets.stored_masks import RunLengths
 from ctxaug_jax.datasets.writer import Names
@@ -42,6 +43,7 @@ class Copier:
         taken: The ids and stems that the data has already.
         written: The stems of the images that an earlier start wrote. Those get only their labels,
             and are drawn if they turn out to be needed.
+        polygons: Whether the output has new masks as polygons.
     """
 
     paste: CopyPaste
@@ -49,6 +51,7 @@ class Copier:
     seed: int
     taken: AbstractSet[str]
     written: AbstractSet[str]
+    polygons: bool
 
     def copy_all(self, data: Dataset, scratch: Path) -> Iterator[Copies]:
         """Yield each image's results in order. `scratch` is a folder for a temporary file."""
@@ -98,14 +101,16 @@ class Copier:
                 )
                 fields = copy.annotation_fields()
                 fields.update(id=record.id + tag, source=stem)
-                # Encoded here, new masks are quick to send, and no work for the one that writes.
-                fields["masks"] = tuple(
-                    RunLengths.encode(mask) if isinstance(mask, Bitmap) else mask
-                    for mask in copy.masks
-                )
+                fields["masks"] = tuple(map(self._encoded, copy.masks, copy.crowd))
                 copies.append(Record(file=file, **fields))
                 tag = next(tags)
         return plans, copies
+
+    def _encoded(self, mask: Mask | None, crowd: np.bool_) -> Mask | None:
+        """Done in the workers, so that a mask is quick to send and no work for the writer."""
+        if self.polygons and mask is not None and not crowd:
+            return as_polygons(mask)
+        return RunLengths.encode(mask) if isinstance(mask, Bitmap) else mask
 
     def _drawable(self, original: Record, plan: Plan, copy: Record) -> Record:
         """Done out of the workers, or each result would carry all of `paste` back from them."""
