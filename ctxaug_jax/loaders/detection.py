@@ -13,7 +13,7 @@ from ctxaug_jax.datasets.dataset import Dataset
 from ctxaug_jax.datasets.pseudo import split_pseudo
 from ctxaug_jax.loaders.batches import Draw
 from ctxaug_jax.loaders.classical import MIN_VISIBLE, ClassicalSettings, choose_view, render_view
-from ctxaug_jax.paste.balance import class_repeat_factors, is_rare
+from ctxaug_jax.paste.balance import class_balanced_weights, class_repeat_factors, is_rare
 from ctxaug_jax.sample import Sample
 
 GENERATED_SHARE = 0.25
@@ -70,7 +70,7 @@ class DetectionExamples:
 
     Attributes:
         data: The training images. Those with pseudo-labels are at most three quarters of the
-            examples, and are neither repeated nor pasted on.
+            examples, are sampled so that their classes come about equally, and get no pastes.
         size: The side of an example, in pixels.
         classical: The augmentations that follow pasting.
         paste: What adds objects and says which images to repeat, if anything does.
@@ -120,7 +120,7 @@ class DetectionExamples:
         if pseudo:
             rng, share = draw.rng("pseudo"), len(pseudo) / len(self.data)
             if not labelled or rng.random() < min(share, _MAX_PSEUDO_SHARE):
-                return pseudo[rng.integers(len(pseudo))], None
+                return pseudo[self._pseudo_shares.searchsorted(rng.random())], None
             draw = replace(draw, index=int(rng.integers(len(labelled))))
         if (index := self._repeated(draw)) is None:
             return labelled[draw.index], self.paste
@@ -141,6 +141,11 @@ class DetectionExamples:
     @cached_property
     def _parts(self) -> tuple[Dataset, Dataset]:
         return split_pseudo(self.data)
+
+    @cached_property
+    def _pseudo_shares(self) -> Float[np.ndarray, " photos"]:
+        totals = np.cumsum(class_balanced_weights(self._parts[1]))
+        return totals / totals[-1]
 
     @cached_property
     def _rare(self) -> Bool[np.ndarray, " classes"]:

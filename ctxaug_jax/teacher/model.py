@@ -25,8 +25,9 @@ from ctxaug_jax.training.mesh import gather, make_mesh, replicate
 from ctxaug_jax.training.model_files import load_model, save_model
 
 _KIND = "teacher"
-# From this chance up to its class's threshold, a box is neither an object nor background.
-_DOUBTFUL = 0.15
+# From this chance up to its class's threshold, a box is neither an object nor background. It is
+# low because hard-negative mining seeks out just the objects that the teacher missed.
+_DOUBTFUL = 0.04
 # Boxes that overlap this much are one object under two names.
 _SAME_OBJECT_IOU = 0.7
 

@@ -36,7 +36,7 @@ else:
 logger = logging.getLogger(__name__)
 
 # Raise this with any change to what the teacher learns or stores.
-_CACHE_VERSION = 1
+_CACHE_VERSION = 2
 
 
 @settings

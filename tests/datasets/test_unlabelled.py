@@ -129,6 +129,15 @@ def test_a_paste_is_never_cut_from_a_pseudo_label_and_keeps_those_under_it(scene
     assert pasted.pseudo.tolist() == (~pasted.pasted).tolist()
 
 
+def test_a_class_in_few_photos_is_sampled_as_often_as_one_in_many(mixed):
+    photo, plain = mixed.records[12], ca.ClassicalSettings(zoom_out=1, min_crop=1)
+    photos = [replace(photo, id=str(n), labels=np.array([n < 10, 2])) for n in range(100)]
+    examples = ca.DetectionExamples(mixed.with_records(photos), 16, plain)
+    assert sum(examples(Draw(0, 0, n, 0)).labels[0] for n in range(200)) == pytest.approx(
+        100, abs=20
+    )
+
+
 def test_true_labels_keep_a_quarter_of_the_examples_and_doubtful_boxes_are_ignored(mixed):
     real, photo = mixed.records[0], mixed.records[12]
     real = replace(real, labels=np.zeros_like(real.labels))
