@@ -36,6 +36,7 @@ from .gan.model import load_gan as load_gan
 from .gan.position import ciou_loss as ciou_loss
 from .gan.position import position_loss as position_loss
 from .gan.settings import CriticSettings as CriticSettings
+from .gan.settings import GanDetectorsSettings as GanDetectorsSettings
 from .gan.settings import GanSettings as GanSettings
 from .gan.settings import GeneratorSettings as GeneratorSettings
 from .gan.settings import PositionSettings as PositionSettings
@@ -47,6 +48,7 @@ from .loaders.detection import DetectionBatch as DetectionBatch
 from .loaders.detection import DetectionExamples as DetectionExamples
 from .loaders.layouts import Layout as Layout
 from .loaders.layouts import LayoutExamples as LayoutExamples
+from .loaders.object_windows import gan_images as gan_images
 from .masks.estimate import fill_masks as fill_masks
 from .networks.backend import precision as precision
 from .paste.copy_paste import CopyPaste as CopyPaste

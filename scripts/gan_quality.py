@@ -1,139 +1,201 @@
-"""Measure generators on the layouts of held-out images, beside those images themselves.
+"""Measure generators on the layouts of held-out images, beside the real windows of those layouts.
 
-    python scripts/gan_quality.py DATA --split test --judge DETECTOR --models GAN [GAN ...]
+    python scripts/gan_quality.py DATA --split test --models GAN [GAN ...] --judge JUDGE
 
-Nothing is filtered. The judge should be a detector that steered none of the generators.
+Nothing is filtered. The judge is a folder from `train-detector`, or a detector on Hugging Face such
+as facebook/detr-resnet-50, which needs PyTorch and transformers. No part of it should have helped
+to train the generators.
 """
 
 import json
+import os
 import sys
-from collections.abc import Callable, Sequence
-from dataclasses import replace
-from itertools import islice
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # PyTorch needs some of the GPU too.
+
+import cv2
 import jax
 import numpy as np
 import tyro
 
 import ctxaug_jax as ca
-from ctxaug_jax.boxes import area, extent
+from ctxaug_jax.boxes import iou
 from ctxaug_jax.evaluation.generated import confirm, edge_strengths, kernel_distance
-from ctxaug_jax.loaders.classical import resize
-from ctxaug_jax.loaders.layouts import drawable, make_layout, stack_layouts
 from ctxaug_jax.networks.pretrained import load_backbone
-from ctxaug_jax.networks.resnet import ResNet, normalise
+from ctxaug_jax.networks.resnet import IMAGENET_MEAN, IMAGENET_STD, ResNet, normalise
 from ctxaug_jax.reports.sheets import save_sheet, with_boxes
-from ctxaug_jax.training.mesh import pad_rows
 
 MIN_SCORE = ca.GenerateSettings().min_score
-FEATURE_SIDE, BATCH, SHOWN = 128, 20, 10
+FEATURE_SIDE, JUDGE_SIDE, BATCH, SHOWN = 128, 320, 50, 12
+VOC_TO_COCO = {
+    "aeroplane": "airplane",
+    "diningtable": "dining table",
+    "motorbike": "motorcycle",
+    "pottedplant": "potted plant",
+    "sofa": "couch",
+    "tvmonitor": "tv",
+}
 
 
-def shrunken(sample: ca.Sample, size: int, max_objects: int | None = None) -> ca.Sample:
-    """A real image at a generator's size, with the objects that the generator would be given."""
-    boxes = sample.boxes / extent(sample.size)
-    kept = drawable(boxes, size) & ~sample.crowd
-    layout = make_layout(boxes[kept], sample.labels[kept], max_objects or len(boxes))
-    boxes, labels = layout.boxes[layout.valid] * size, layout.labels[layout.valid]
-    image = resize(sample.image, (size, size))
-    return ca.Sample(id=sample.id, image=image, boxes=boxes, labels=labels)
+class HubJudge:
+    """A COCO detector of the transformers library, with `Detector.detect_all`."""
+
+    def __init__(self, name: str) -> None:
+        import torch
+        import transformers
+
+        self._device = "cuda" if torch.cuda.is_available() else "cpu"
+        model = transformers.AutoModelForObjectDetection.from_pretrained(name)
+        self._model = model.float().eval().requires_grad_(False).to(self._device)
+
+    def detect_all(self, images: Sequence[np.ndarray], classes: Sequence[str]) -> Iterator:
+        import torch
+        from torchvision.ops import box_convert
+
+        ours = {VOC_TO_COCO.get(name, name): label for label, name in enumerate(classes)}
+        theirs = self._model.config.id2label
+        labels = np.array([ours.get(theirs[n], -1) for n in range(len(theirs))])
+        for start in range(0, len(images), BATCH):
+            pixels = enlarged(images[start : start + BATCH], JUDGE_SIDE)
+            pixels = torch.tensor((pixels - IMAGENET_MEAN) / IMAGENET_STD, device=self._device)
+            outputs = self._model(pixel_values=pixels.permute(0, 3, 1, 2))
+            scores, found = (
+                one.cpu().numpy() for one in outputs.logits.softmax(2)[..., :-1].max(2)
+            )
+            boxes = len(images[0]) * box_convert(outputs.pred_boxes, "cxcywh", "xyxy").cpu().numpy()
+            for columns in zip(boxes, scores, labels[found], strict=True):
+                yield ca.Detections(*(column[columns[2] >= 0] for column in columns))
 
 
-def redrawn(gan: ca.Gan, real: Sequence[ca.Sample]) -> list[ca.Sample]:
+def enlarged(images: Sequence[np.ndarray], side: int) -> np.ndarray:
+    return np.stack(
+        [cv2.resize(one, (side, side), interpolation=cv2.INTER_CUBIC) for one in images]
+    )
+
+
+def real_examples(data: ca.Dataset, gan: ca.Gan, count: int) -> tuple[np.ndarray, ca.Layout]:
+    """Windows as the generator saw them in training, or whole images, with their layouts."""
+    images = ca.gan_images(data, gan.size, gan.window, gan.classes)
+    if images.classes != gan.classes:
+        sys.exit("The data must have the generators' classes, in their order.")
+    plain = ca.ClassicalSettings(colour=0, zoom_out=1, min_crop=1, flip=gan.flip)
     slots = gan.generator.settings.max_objects
-    asked = [shrunken(one, gan.size, slots) for one in real]
-    layouts = [make_layout(one.boxes / gan.size, one.labels, slots) for one in asked]
-    images = gan.draw(stack_layouts(layouts))
-    return [replace(one, image=image) for one, image in zip(asked, images, strict=True)]
+    examples = ca.LayoutExamples(images, gan.size, slots, plain, windows=bool(gan.window))
+    [batch] = ca.load_batches(examples, len(images), batch_size=count, steps=1)
+    return batch
 
 
-def feature_extractor(backbone: str) -> Callable[[Sequence[ca.Sample]], np.ndarray]:
+def as_samples(images: np.ndarray, layouts: ca.Layout) -> list[ca.Sample]:
+    return [
+        ca.Sample(id="", image=image, boxes=boxes[valid] * len(image), labels=labels[valid])
+        for image, boxes, labels, valid in zip(images, *layouts, strict=True)
+    ]
+
+
+def feature_extractor(backbone: str) -> Callable[[np.ndarray], np.ndarray]:
     architecture, variables = load_backbone(backbone)
+    variables = jax.device_put(variables)
 
     @jax.jit
     def pooled(variables: dict, images: np.ndarray) -> jax.Array:
-        return ResNet(architecture).apply(variables, normalise(images))["stage4"].mean((1, 2))
+        maps = ResNet(architecture).apply(variables, normalise(images))
+        return maps["stage4"].astype(np.float32).mean((1, 2))
 
-    def extract(samples: Sequence[ca.Sample]) -> np.ndarray:
-        images = np.stack([resize(one.image, (FEATURE_SIDE, FEATURE_SIDE)) for one in samples])
-        parts = [pad_rows(images[at : at + BATCH], BATCH) for at in range(0, len(images), BATCH)]
-        return np.concatenate([pooled(variables, part) for part in parts])[: len(images)]
+    def extract(images: np.ndarray) -> np.ndarray:
+        parts = np.split(enlarged(images, FEATURE_SIDE), len(images) // BATCH)
+        return np.concatenate([pooled(variables, part) for part in parts])
 
     return extract
 
 
-def judged(samples: Sequence[ca.Sample], judge: ca.Detector, classes: Sequence[str]) -> list:
-    found = judge.detect_all((one.image for one in samples), classes=classes)
-    return [confirm(*pair, MIN_SCORE) for pair in zip(samples, found, strict=True)]
+def judged(samples: Sequence[ca.Sample], judge: ca.Detector, classes: Sequence[str]) -> dict:
+    """For each box, whether it is found and its best IoU; for each image, whether all is well."""
+    detections = list(judge.detect_all([one.image for one in samples], classes=classes))
+    verdicts = [confirm(*pair, MIN_SCORE) for pair in zip(samples, detections, strict=True)]
+    overlaps = []
+    for sample, found in zip(samples, detections, strict=True):
+        fitting = (sample.labels[:, None] == found.labels[None]) & (found.scores >= MIN_SCORE)
+        overlaps.append((iou(sample.boxes, found.boxes) * fitting).max(axis=1, initial=0))
+    return {
+        "found": np.concatenate([verdict.found for verdict in verdicts]),
+        "iou": np.concatenate(overlaps),
+        "confirmed": np.array([verdict.confirmed for verdict in verdicts]),
+    }
+
+
+def nearest(features: np.ndarray, others: np.ndarray) -> tuple[np.ndarray, float]:
+    """Each row's most similar among the others, and the mean cosine distance to it."""
+    ours, theirs = (one / np.linalg.norm(one, axis=1, keepdims=True) for one in (features, others))
+    similarity = ours @ theirs.T
+    return similarity.argmax(axis=1), 1 - similarity.max(axis=1).mean()
 
 
 def main(
     data: str,
     /,
     *,
-    judge: Path,
     models: tuple[Path, ...],
-    split: str | None = None,
-    images: int = 500,
-    backbone: str = "timm/resnet50.tv_in1k",
+    judge: str,
+    split: str,
+    training_split: str | None = None,
+    images: int = 1000,
+    backbone: str = "timm/resnet50.a1_in1k",
     sheet: Path | None = None,
 ) -> None:
-    """Print a line of JSON for the real images, and one for each generator.
+    """Print a line of JSON for the real windows, and one for each generator.
 
     Args:
-        data: Images that no model has learned from, with the generators' classes.
-        judge: A model from `train-detector`.
-        models: Models from `train-gan`, all of one size.
-        split: The data's split.
-        images: How many layouts to draw. KID compares with as many other images of the data.
-        backbone: The ResNet whose pooled features KID compares.
-        sheet: Write the first images here, a row for the real ones and for each generator.
+        data: The data set, with the generators' classes.
+        models: Models from `train-gan`, all of one size, window and set of classes.
+        judge: A model from `train-detector`, or the name of one on Hugging Face.
+        split: A split that no model has learned from.
+        training_split: The one that they learned from, for nearest neighbours.
+        images: How many layouts to draw, as a multiple of 50.
+        backbone: The ResNet whose pooled features KID and the nearest neighbours compare.
+        sheet: A picture: the first real windows, then for each generator two draws of their
+            layouts, and the training windows that are nearest to the second.
     """
     ca.reuse_freed_memory()
-    dataset, detector = ca.load_dataset(data, split), ca.load_detector(judge)
+    detector = ca.load_detector(judge) if Path(judge).is_dir() else HubJudge(judge)
     gans, features = {str(path): ca.load_gan(path) for path in models}, feature_extractor(backbone)
-    size = gans[str(models[0])].size
-    if split is None and len(dataset.splits) > 1:
-        sys.exit("Name a held-out split with --split.")
-    if any(gan.classes != dataset.classes for gan in gans.values()):
-        sys.exit("The data must have the generators' classes, in their order.")
-    small = (shrunken(sample, size) for sample in dataset)
-    usable = list(islice((one for one in small if len(one.labels)), 2 * images))
-    real, reference = usable[::2], features(usable[1::2])
-    cells = []
+    first = gans[str(models[0])]
+    real, layouts = real_examples(ca.load_dataset(data, split), first, images)
+    training = ca.load_dataset(data, training_split).training_split()
+    known, _ = real_examples(training, first, 4 * images)
+    of_real, of_known, cells = features(real), features(known), []
+    true_edges = [
+        e for one in as_samples(real, layouts) for e in edge_strengths(one.image, one.boxes)
+    ]
     for name, gan in {"real": None, **gans}.items():
-        samples = redrawn(gan, real) if gan else real
-        verdicts = judged(samples, detector, dataset.classes)
+        drawn = gan.draw(layouts) if gan else real
+        samples, of_drawn = as_samples(drawn, layouts), features(drawn)
+        results = judged(samples, detector, first.classes)
+        neighbours, distance = nearest(of_drawn, of_known)
         edges = [edge for one in samples for edge in edge_strengths(one.image, one.boxes)]
-        # A generator of fewer objects is compared with the same boxes in the real images.
-        pairs = zip(real, samples, strict=True)
-        true_edges = [edge for a, b in pairs for edge in edge_strengths(a.image, b.boxes)]
         row = {
-            "images": len(samples),
-            "boxes_found": np.concatenate([verdict.found for verdict in verdicts]).mean(),
-            "largest_found": np.mean(
-                [
-                    v.found[area(one.boxes).argmax()]
-                    for one, v in zip(samples, verdicts, strict=True)
-                ]
-            ),
-            "images_confirmed": np.mean([verdict.confirmed for verdict in verdicts]),
+            "boxes": len(results["found"]),
+            "boxes_found": results["found"].mean(),
+            "iou_of_found": results["iou"][results["found"]].mean(),
+            "images_confirmed": results["confirmed"].mean(),
             "edge_ratio": np.mean(edges) / np.mean(true_edges),
-            "kid": kernel_distance(reference, features(samples)),
+            "kid": kernel_distance(of_real, of_drawn) if gan else 0,
+            "distance_to_training": distance,
         }
-        if gan and gan.detector:
-            own = judged(samples, gan.detector, dataset.classes)
-            kept = [theirs for ours, theirs in zip(own, verdicts, strict=True) if ours.confirmed]
-            row["kept_by_own_detector"] = len(kept)
-            row["of_those_confirmed"] = sum(verdict.confirmed for verdict in kept)
+        shown = zip(drawn[:SHOWN], *layouts, strict=False)
+        boxed = [with_boxes(*one, classes=first.classes) for one in shown]
+        if gan is None:
+            cells += boxed
+        else:
+            again = gan.draw(layouts, seed=1)
+            row["change_between_draws"] = np.abs(again.astype(int) - drawn).mean()
+            cells += [*again[:SHOWN], *boxed, *known[neighbours[:SHOWN]]]
+            if own := gan.confirming_detector or gan.detector:
+                kept = judged(samples, own, first.classes)["confirmed"]
+                row |= {"kept": kept.mean(), "kept_confirmed": results["confirmed"][kept].mean()}
         print(json.dumps({"model": name} | {k: round(float(v), 4) for k, v in row.items()}))
-        for one in samples[:SHOWN]:
-            shown = np.ones(len(one.labels), bool)
-            cells.append(
-                with_boxes(one.image, one.boxes / size, one.labels, shown, classes=dataset.classes)
-            )
-        cells += [one.image for one in samples[:SHOWN]] if gan else []
     if sheet:
         save_sheet(cells, SHOWN, sheet)
 

@@ -35,8 +35,8 @@ def run(
         boxes: A data set whose layouts are drawn in turn. COCO and VOC need no image files.
         images: The folder of its images, if they are not with the labels.
         split: Its split. The default is the one named for training.
-        detector: A model from `train-detector`, to confirm the labels. The default is the one that
-            steered the generator; another is harder to fool.
+        detector: A model from `train-detector`, to confirm the labels. The default is one that
+            `train-gan` stored, which did not steer the generator.
         settings: Which layouts to draw, and which images to keep.
     """
     if (split or images) and not boxes:
@@ -57,7 +57,5 @@ def run(
             f"({tally.confirmed / tally.drawn:.1%}), and found "
             f"{tally.found.total() / tally.asked.total():.1%} of the objects that were asked for."
         )
-        if not detector:
-            print("That detector steered the generator. Another, as --detector, is harder to fool.")
     caveat = ", unfiltered: their labels may be wrong" if settings.keep_all else ""
     print(f"Wrote {count} images to {out}{caveat}.\nReport: {out / REPORT}")

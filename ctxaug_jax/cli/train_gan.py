@@ -32,8 +32,8 @@ def run(
         data: A folder, an annotation file, or tfds:NAME.
         out: The model's folder: a new or empty one, or that of the run to resume. It may be
             gs://BUCKET/FOLDER.
-        detector: A model from `train-detector`, which steers step two. Without one there is only
-            step one.
+        detector: A model from `train-detector`, to steer step two. Without one, the run trains its
+            own.
         images: The folder of the images, if they are not with the labels.
         split: The split to learn from. The default is the one named for training.
         config: A YAML recipe of settings. Flags override it.

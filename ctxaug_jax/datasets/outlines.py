@@ -83,7 +83,7 @@ def _trace(bitmap: Bitmap) -> list[Ring]:
     contours, hierarchy = cv2.findContours(
         doubled, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE, offset=offset
     )
-    rings = [_without_repeats(contour[:, 0] >> 1) for contour in contours]
+    rings = [_without_repeats(contour[:, 0].astype(np.int32) >> 1) for contour in contours]
     parts = {index: [ring] for index, ring in enumerate(rings) if hierarchy[0, index, 3] < 0}
     for ring, parent in zip(rings, hierarchy[0, :, 3].tolist(), strict=True):
         if parent >= 0:

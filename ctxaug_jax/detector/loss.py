@@ -1,7 +1,5 @@
 """SSD's loss: cross-entropy with hard negative mining, and smooth L1 on the matched boxes."""
 
-from functools import partial
-
 import jax
 import jax.numpy as jnp
 import optax
@@ -9,7 +7,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from ctxaug_jax.boxes import paired_iou
 from ctxaug_jax.detector.anchors import encode_boxes
-from ctxaug_jax.detector.matching import match_anchors
+from ctxaug_jax.detector.matching import anchor_targets
 from ctxaug_jax.detector.network import Predictions
 from ctxaug_jax.detector.settings import LossSettings
 from ctxaug_jax.loaders.detection import DetectionBatch
@@ -49,13 +47,11 @@ def detection_loss(
     Negatives are mined over the whole batch, so that images with no objects teach too.
     """
     logits, offsets, anchors = predictions
-    match = partial(match_anchors, anchors, min_iou=settings.match_iou)
-    objects, positive, negative = jax.vmap(match)(batch.boxes, batch.valid, batch.ignored)
+    boxes, labels, positive, negative = anchor_targets(
+        anchors, batch.boxes, batch.labels, batch.valid, batch.ignored, settings.match_iou
+    )
     positives = jnp.maximum(positive.sum(), 1)
 
-    boxes = jnp.take_along_axis(batch.boxes, objects[..., None], axis=1)
-    # An empty slot has no size, and its logarithm would poison the gradient even if masked.
-    boxes = jnp.where(positive[..., None], boxes, anchors[None])
     error = optax.huber_loss(offsets, encode_boxes(boxes, anchors)).sum(axis=-1)
     box_loss = (error * positive).sum() / positives
 
@@ -63,9 +59,9 @@ def detection_loss(
     if settings.soft_targets:
         fit = paired_iou(jax.lax.stop_gradient(predictions.boxes), boxes)
         score *= jnp.clip(fit / _FULL_SCORE_IOU, _LEAST_SCORE, 1)
-    labels = jax.nn.one_hot(jnp.take_along_axis(batch.labels, objects, 1), logits.shape[-1] - 1)
-    wanted = jnp.concatenate([score[..., None] * labels, 1 - score[..., None]], axis=-1)
-    surprise = optax.softmax_cross_entropy(logits, wanted)
-    mined = hardest(jax.lax.stop_gradient(surprise), negative, _NEGATIVES_PER_POSITIVE * positives)
-    class_loss = (surprise * (positive + mined)).sum() / positives
-    return class_loss + box_loss, {"class_loss": class_loss, "box_loss": box_loss}
+    one_hot = jax.nn.one_hot(labels, logits.shape[-1] - 1)
+    target = jnp.concatenate([score[..., None] * one_hot, 1 - score[..., None]], axis=-1)
+    losses = optax.softmax_cross_entropy(logits, target)
+    mined = hardest(jax.lax.stop_gradient(losses), negative, _NEGATIVES_PER_POSITIVE * positives)
+    cls_loss = (losses * (positive + mined)).sum() / positives
+    return cls_loss + box_loss, {"class_loss": cls_loss, "box_loss": box_loss}

@@ -17,7 +17,7 @@ from ctxaug_jax.datasets.pixel_range import PixelRange
 from ctxaug_jax.datasets.splits import listed
 from ctxaug_jax.detector.network import DetectorNetwork
 from ctxaug_jax.detector.nms import Kept, non_maximum_suppression
-from ctxaug_jax.detector.settings import NetworkSettings
+from ctxaug_jax.detector.settings import LossSettings, NetworkSettings
 from ctxaug_jax.errors import CtxaugError
 from ctxaug_jax.evaluation.detections import Detections
 from ctxaug_jax.loaders.classical import resize
@@ -40,6 +40,7 @@ class _Description:
     architecture: Architecture
     network: NetworkSettings
     pixel_range: PixelRange | None = None
+    match_iou: float = LossSettings().match_iou
 
 
 @partial(jax.jit, static_argnames=("network", "max_detections"))
@@ -120,6 +121,7 @@ class Detector:
             architecture=self.network.architecture,
             network=self.network.settings,
             pixel_range=self.pixel_range,
+            match_iou=self.network.match_iou,
         )
         save_model(folder, _KIND, description, self.variables)
 
@@ -150,7 +152,9 @@ def to_detections(
 def load_detector(folder: str | AnyPath) -> Detector:
     """Open a folder that `train-detector` or `Detector.save` wrote."""
     about, variables = load_model(folder, _KIND, _Description)
-    network = DetectorNetwork(len(about.classes), about.architecture, about.network)
+    network = DetectorNetwork(
+        len(about.classes), about.architecture, about.network, match_iou=about.match_iou
+    )
     with fitting_weights(folder):
         images = jax.ShapeDtypeStruct((1, *[about.network.input_size] * 2, 3), np.uint8)
         jax.eval_shape(network.apply, variables, images)

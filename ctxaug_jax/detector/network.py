@@ -11,7 +11,7 @@ from jaxtyping import Array, Float, Num
 from ctxaug_jax.detector.anchors import decode_boxes, make_anchors
 from ctxaug_jax.detector.blitznet import BlitzNet, Map
 from ctxaug_jax.detector.pyramid import Pyramid
-from ctxaug_jax.detector.settings import NetworkSettings
+from ctxaug_jax.detector.settings import LossSettings, NetworkSettings
 from ctxaug_jax.networks.resnet import Architecture, ResNet, normalise
 
 
@@ -57,12 +57,14 @@ class DetectorNetwork(nn.Module):
         architecture: The backbone's shape.
         settings: The shape of the rest.
         frozen_norms: The parts of the backbone whose batch norm never trains.
+        match_iou: The IoU at which its anchors were matched to objects in training.
     """
 
     classes: int
     architecture: Architecture
     settings: NetworkSettings = NetworkSettings()
     frozen_norms: tuple[str, ...] = ()
+    match_iou: float = LossSettings().match_iou
 
     @nn.compact
     def __call__(self, images: Num[Array, "batch size size 3"], train: bool = False) -> Predictions:

@@ -34,7 +34,8 @@ def make_network(
     classes: int, architecture: Architecture, settings: DetectorSettings
 ) -> DetectorNetwork:
     frozen_norms = first_parts(settings.frozen_stages if settings.train_batch_norm else 4)
-    return DetectorNetwork(classes, architecture, settings.network, frozen_norms)
+    match_iou = settings.loss.match_iou
+    return DetectorNetwork(classes, architecture, settings.network, frozen_norms, match_iou)
 
 
 def init_neck(network: DetectorNetwork, seed: int) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ctxaug_jax.datasets.digests import describe_data, describe_masks
+from ctxaug_jax.detector.settings import DetectorSettings
 from ctxaug_jax.errors import CtxaugError
 from ctxaug_jax.experiments.data import Images, load_images_of, scored_classes
 from ctxaug_jax.experiments.report import write_report
@@ -86,9 +87,14 @@ def _as_started(experiment: Experiment, trials: Sequence[Trial], out: Path) -> E
 
 
 def _arm_as_started(arm: Arm, started: dict[str, Any] | None) -> Arm:
-    if arm.generated:
-        critic = with_earlier_defaults(arm.generated.critic, started, "arm.generated.critic.")
-        arm = replace(arm, generated=replace(arm.generated, critic=critic))
+    if made := arm.generated:
+        critic, prefix = made.critic, "arm.generated."
+        if started and f"{prefix}critic.steps" in started:
+            critic = with_earlier_defaults(
+                critic or DetectorSettings(), started, f"{prefix}critic."
+            )
+        gan = with_earlier_defaults(made.gan, started, f"{prefix}gan.")
+        arm = replace(arm, generated=replace(made, critic=critic, gan=gan))
     return with_earlier_defaults(arm, started, "arm.")
 
 

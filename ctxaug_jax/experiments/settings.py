@@ -52,8 +52,8 @@ class Distractors:
 class Generated:
     """A GAN that each run trains on its own images, and how much of its output is mixed in."""
 
-    critic: DetectorSettings = field(default_factory=DetectorSettings)
-    """The detector that steers it and confirms its labels."""
+    critic: DetectorSettings | None = None
+    """A detector to train on the whole images, and steer it with in place of its own."""
     gan: GanSettings = field(default_factory=GanSettings)
     generate: GenerateSettings = field(default_factory=GenerateSettings)
     count: PositiveInt = 1000

@@ -1,5 +1,6 @@
 """What an arm does to a training image: pasting, or one of the controls that explain its effect."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -43,11 +44,18 @@ class Treatment:
 
     @classmethod
     def fit(
-        cls, arm: Arm, data: Dataset, name: str | None, seed: int, cache: Path | None = None
+        cls,
+        arm: Arm,
+        data: Dataset,
+        name: str | None,
+        seed: int,
+        cache: Path | None = None,
+        test: Sequence[Record] = (),
     ) -> "Treatment":
         """Learn from `data`, for a detector of the class `name`, or of all for `None`.
 
-        Runs with one `cache` folder share the work of context placement.
+        Runs with one `cache` folder share the work of context placement. No `test` image gives a
+        cut-out.
         """
         options = arm
         if name is not None:  # The other classes' labels still tell which objects are hidden.
@@ -60,7 +68,7 @@ class Treatment:
             len(record.labels) for record in task.records
         ):
             raise CtxaugError("This arm needs training images with no object, and there are none.")
-        return cls(arm, task, name, make_copy_paste(data, options, seed, cache), distract)
+        return cls(arm, task, name, make_copy_paste(data, options, seed, cache, test), distract)
 
     @property
     def classes(self) -> tuple[str, ...]:

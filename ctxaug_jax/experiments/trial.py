@@ -11,7 +11,6 @@ import numpy as np
 import safetensors.numpy
 
 from ctxaug_jax.datasets.dataset import Dataset
-from ctxaug_jax.datasets.digests import describe_files
 from ctxaug_jax.datasets.writer import safe_name
 from ctxaug_jax.detector.settings import DetectorSettings
 from ctxaug_jax.errors import CtxaugError
@@ -20,6 +19,7 @@ from ctxaug_jax.experiments.data import Images, take_fraction
 from ctxaug_jax.experiments.settings import Arm, Experiment, Generated
 from ctxaug_jax.experiments.treatment import Treatment
 from ctxaug_jax.output import write_atomically
+from ctxaug_jax.paste.cutout_sources import describe_cutouts
 from ctxaug_jax.progress import track
 from ctxaug_jax.sample import Record
 from ctxaug_jax.settings import to_plain
@@ -58,7 +58,7 @@ class Trial:
         arm, detector = experiment.arms[self.arm], to_plain(experiment.detector)
         del detector["workers"], detector["checkpoint_seconds"], detector["seed"]
         treatment = arm.with_photos_described(to_plain(arm)) | {"placement": arm.chosen_placement}
-        cutouts = {"cutouts": describe_files(arm.cutouts)} if arm.cutouts else {}
+        cutouts = {"cutouts": describe_cutouts(arm.cutouts)} if arm.cutouts else {}
         return {"trial": vars(self), "detector": detector, "arm": treatment | cutouts}
 
 
@@ -73,7 +73,7 @@ def run_trial(trial: Trial, experiment: Experiment, images: Images, out: Path) -
     """Train and detect, or go on where that stopped."""
     arm, folder = experiment.arms[trial.arm], trial.folder(out)
     data = take_fraction(images.training, trial.fraction, trial.seed, trial.only)
-    treatment = Treatment.fit(arm, data, trial.only, trial.seed, out / CACHE)
+    treatment = Treatment.fit(arm, data, trial.only, trial.seed, out / CACHE, images.test.records)
     options = _unpasted(experiment.detector, trial.seed)
     options = replace(options, paste_schedule=arm.paste_schedule or options.paste_schedule)
     if arm.generated:
@@ -103,7 +103,9 @@ def _unpasted(recipe: DetectorSettings, seed: int) -> TrainDetectorSettings:
 
 def _generate(options: Generated, data: Dataset, seed: int, folder: Path) -> Path:
     if not (made := folder / "generated").exists():
-        critic = train_detector(data, folder / "critic", _unpasted(options.critic, seed))
+        critic = None
+        if options.critic:
+            critic = train_detector(data, folder / "critic", _unpasted(options.critic, seed))
         gan = train_gan(data, folder / "gan", replace(options.gan, seed=seed), critic)
         generate(gan, made, options.count, replace(options.generate, seed=seed), format="coco")
     return made

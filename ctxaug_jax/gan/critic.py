@@ -1,6 +1,11 @@
-"""pix2pix's N-layer patch critic, and the losses of WGAN-GP."""
+"""The two critics: heads on a frozen ResNet, as in Projected GAN, and pix2pix's patch critic.
 
-from collections.abc import Callable, Sequence
+Both turn images into a list of `features`, and give a map of `logits` for each of those, higher for
+real images. Neither has batch norm, since the gradient penalty holds for each image alone.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
 
 import flax.linen as nn
 import jax
@@ -13,14 +18,16 @@ from ctxaug_jax.gan.settings import CriticSettings
 from ctxaug_jax.loaders.layouts import Layout
 from ctxaug_jax.networks.backend import compute_dtype
 from ctxaug_jax.networks.conv import Conv, Resample
+from ctxaug_jax.networks.resnet import Architecture, ResNet, normalise
 
 Images = Float[Array, "batch size size 3"]
+Logits = Float[Array, "batch _ _"]
+
+_HEADS = 4
 
 
 class Critic(nn.Module):
-    """Scores images with values from -1 to 1: higher for real ones.
-
-    It has no batch norm, since the gradient penalty holds for each image alone.
+    """pix2pix's N-layer patch critic, of images with values from -1 to 1.
 
     Attributes:
         classes: How many there are, or 0 for a critic that doesn't see the layout.
@@ -32,53 +39,96 @@ class Critic(nn.Module):
     size: int
     settings: CriticSettings = CriticSettings()
 
+    @property
+    def widths(self) -> list[int]:
+        return layer_widths(self.settings.width, self.settings.layers)
+
+    def features(self, images: Images) -> list[Map]:
+        return [images]
+
+    def standardise(self, features: Sequence[Map], real: Sequence[Map]) -> list[Map]:
+        return list(features)
+
     @nn.compact
-    def read(self, layout: Layout) -> list[Map]:
-        """What modulates each layer. Real and generated images of one layout share it."""
+    def embed(self, layout: Layout) -> list[Map]:
+        """What modulates each level. Real and generated images of one layout share it."""
         if not self.classes:
             return []
-        widths = layer_widths(self.settings.width, self.settings.layers)
-        modulations = Modulations(self.classes, self.size, widths, name="modulations")
+        modulations = Modulations(self.classes, self.size, self.widths, name="modulations")
         return [0.5 * one for one in modulations(layout)]
 
     @nn.compact
-    def patches(
-        self, images: Images, reading: Sequence[Map], train: bool = False
-    ) -> Float[Array, "batch rows columns"]:
-        """A score for each patch. With `train`, spectral norm refines its estimates."""
-
-        def run(layer: nn.Module, x: Map) -> Map:
-            if self.settings.spectral_norm:
-                return nn.SpectralNorm(layer, name=f"{layer.name}_norm")(x, update_stats=train)
-            return layer(x)
-
-        x = images.astype(compute_dtype())
-        for level, width in enumerate(layer_widths(self.settings.width, self.settings.layers)):
-            x = run(Resample(width, name=f"down{level}"), x)
-            x = nn.leaky_relu(modulate(x, reading[level]) if reading else x, 0.2)
-        x = nn.leaky_relu(run(Conv(x.shape[-1], use_bias=True, name="mix"), x), 0.2)
-        return run(Conv(1, 1, name="output"), x)[..., 0].astype(jnp.float32)
-
-    def score(
-        self, images: Images, reading: Sequence[Map], train: bool = False
-    ) -> Float[Array, " batch"]:
-        patches = self.patches(images, reading, train)
-        # Over the root of their number, the gradient starts near the norm that the penalty wants.
-        return patches.sum(axis=(1, 2)) / patches.shape[1]
+    def logits(
+        self, features: Sequence[Map], embedding: Sequence[Map], train: bool = False
+    ) -> list[Logits]:
+        """With `train`, spectral norm refines its estimates."""
+        x = features[0].astype(compute_dtype())
+        for level, width in enumerate(self.widths):
+            x = self._run(Resample(width, name=f"down{level}"), x, train)
+            x = nn.leaky_relu(modulate(x, embedding[level]) if embedding else x, 0.2)
+        return [self._output(x, "", train)]
 
     def __call__(self, images: Images, layout: Layout) -> Float[Array, " batch"]:
-        return self.score(images, self.read(layout))
+        features = self.features(images)
+        return score(self.logits(self.standardise(features, features), self.embed(layout)))
+
+    def _output(self, x: Map, prefix: str, train: bool) -> Logits:
+        x = self._run(Conv(x.shape[-1], use_bias=True, name=f"{prefix}mix"), x, train)
+        x = self._run(Conv(1, 1, name=f"{prefix}output"), nn.leaky_relu(x, 0.2), train)
+        return x[..., 0].astype(jnp.float32)
+
+    def _run(self, layer: nn.Module, x: Map, train: bool) -> Map:
+        if self.settings.spectral_norm:
+            return nn.SpectralNorm(layer, name=f"{layer.name}_norm")(x, update_stats=train)
+        return layer(x)
 
 
-def gradient_penalty(
-    score: Callable[[Images], Float[Array, " batch"]],
-    real: Images,
-    fake: Images,
-    key: Array,
-    one_sided: bool = False,
-) -> Float[Array, ""]:
-    """How far the gradient's norm is from 1, squared, at a random point between each pair."""
-    between = fake + jax.random.uniform(key, (len(real), 1, 1, 1)) * (real - fake)
-    slopes = jax.grad(lambda images: score(images).sum())(between)
-    excess = jnp.sqrt((slopes**2).sum(axis=(1, 2, 3)) + 1e-12) - 1
-    return jnp.mean((jnp.maximum(excess, 0) if one_sided else excess) ** 2)
+class ProjectedCritic(Critic):
+    """A head on each of four maps of a frozen ResNet (Sauer et al., 2021)."""
+
+    architecture: Architecture = Architecture((2, 2, 2, 2), bottleneck=False)
+
+    @property
+    def widths(self) -> list[int]:
+        return [self.settings.width, *[2 * self.settings.width] * (_HEADS - 1)]
+
+    @nn.compact
+    def features(self, images: Images) -> list[Map]:
+        """Maps with a half, a quarter, an eighth and a sixteenth of the images' side."""
+        pixels, stages = 127.5 * (images + 1), _HEADS - 1
+        if self.settings.upsample:
+            pixels = jax.image.resize(pixels, (len(pixels), *[2 * self.size] * 2, 3), "bilinear")
+            stages += 1
+        shape = replace(self.architecture, blocks=self.architecture.blocks[:stages])
+        maps = ResNet(shape, with_stem=True, name="backbone")(normalise(pixels))
+        return [one.astype(jnp.float32) for one in maps.values()][-_HEADS:]
+
+    def standardise(self, features: Sequence[Map], real: Sequence[Map]) -> list[Map]:
+        """Each channel by its mean and variance in a batch of real images."""
+        results = []
+        for x, reference in zip(features, real, strict=True):
+            mean, var = (f(reference, (0, 1, 2), keepdims=True) for f in (jnp.mean, jnp.var))
+            # A channel may be silent in a whole batch.
+            results.append((x - mean) * jax.lax.rsqrt(var + 0.1 * var.mean() + 1e-8))
+        return results
+
+    @nn.compact
+    def logits(
+        self, features: Sequence[Map], embedding: Sequence[Map], train: bool = False
+    ) -> list[Logits]:
+        results = []
+        for level, (x, width) in enumerate(zip(features, self.widths, strict=True)):
+            head = f"head{level}_"
+            x = self._run(Conv(width, 1, name=f"{head}input"), x.astype(compute_dtype()), train)
+            x = nn.leaky_relu(modulate(x, embedding[level]) if embedding else x, 0.2)
+            for below in range(level + 1, _HEADS):
+                down = Resample(self.widths[below], name=f"{head}down{below}")
+                x = nn.leaky_relu(self._run(down, x, train), 0.2)
+            results.append(self._output(x, head, train))
+        return results
+
+
+def score(logits: Sequence[Logits]) -> Float[Array, " batch"]:
+    """One number for each image."""
+    # Over the root of their number, the gradient starts near the norm that the penalty wants.
+    return jnp.stack([one.sum(axis=(1, 2)) / one.shape[1] for one in logits]).sum(axis=0)

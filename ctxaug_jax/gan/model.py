@@ -22,7 +22,9 @@ from ctxaug_jax.training.mesh import make_mesh, pad_rows, replicate, shard
 from ctxaug_jax.training.model_files import fitting_weights, load_model, save_model
 from ctxaug_jax.training.step import Variables
 
-_KIND, _DETECTOR = "gan", "detector"
+_KIND = "gan"
+#: The folders of the detectors, in that of the generator.
+STEERING_DETECTOR, CONFIRMING_DETECTOR = "detector", "confirming_detector"
 
 
 @settings
@@ -34,6 +36,8 @@ class _Description:
     has_detector: bool
     flip: bool = True
     pixel_range: PixelRange | None = None
+    window: tuple[float, float] | None = None
+    has_confirming_detector: bool = False
 
 
 @partial(jax.jit, static_argnames="generator")
@@ -56,14 +60,16 @@ class Gan:
 
     Attributes:
         generator: The network.
-        variables: Its averaged weights.
+        variables: The EMA of its weights.
         classes: The names that labels index.
         category_ids: Their ids in COCO files.
         format: The format of the training data.
-        layouts: Those of the training images that have objects. No image is kept.
+        layouts: Those of the training windows or images. No pixels are kept.
         flip: Whether training mirrored images, so that layouts may be mirrored too.
         detector: The position critic, if there was one.
         pixel_range: How the training images were mapped to 8 bits, if they had more.
+        window: As in `GanSettings`.
+        confirming_detector: One that did not steer the generator, to confirm its labels.
     """
 
     generator: Generator
@@ -75,6 +81,8 @@ class Gan:
     flip: bool = True
     detector: Detector | None = None
     pixel_range: PixelRange | None = None
+    window: tuple[float, float] | None = None
+    confirming_detector: Detector | None = None
 
     @property
     def size(self) -> int:
@@ -102,7 +110,9 @@ class Gan:
 
     def save(self, folder: str | Path) -> None:
         if self.detector:
-            self.detector.save(any_path(folder) / _DETECTOR)
+            self.detector.save(any_path(folder) / STEERING_DETECTOR)
+        if self.confirming_detector:
+            self.confirming_detector.save(any_path(folder) / CONFIRMING_DETECTOR)
         description = _Description(
             classes=self.classes,
             category_ids=self.category_ids,
@@ -111,6 +121,8 @@ class Gan:
             has_detector=self.detector is not None,
             flip=self.flip,
             pixel_range=self.pixel_range,
+            window=self.window,
+            has_confirming_detector=self.confirming_detector is not None,
         )
         save_model(
             folder, _KIND, description, {**self.variables, "layouts": self.layouts._asdict()}
@@ -130,6 +142,7 @@ def load_gan(folder: str | Path) -> Gan:
         layouts = Layout(**variables.pop("layouts"))
         numbers = np.arange(len(layouts.labels))
         _draw.eval_shape(generator, variables, layouts, jax.random.key(0), numbers)
+    steering, confirming = (any_path(folder) / n for n in (STEERING_DETECTOR, CONFIRMING_DETECTOR))
     return Gan(
         generator=generator,
         variables=variables,
@@ -139,5 +152,7 @@ def load_gan(folder: str | Path) -> Gan:
         layouts=layouts,
         flip=about.flip,
         pixel_range=about.pixel_range,
-        detector=load_detector(any_path(folder) / _DETECTOR) if about.has_detector else None,
+        window=about.window,
+        detector=load_detector(steering) if about.has_detector else None,
+        confirming_detector=load_detector(confirming) if about.has_confirming_detector else None,
     )

@@ -1,71 +1,93 @@
 """The frozen detector as position critic: what it is shown, and the paper's three losses."""
 
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from ctxaug_jax.boxes import centres, mirror, paired_iou, sizes
-from ctxaug_jax.detector.matching import match_anchors
-from ctxaug_jax.detector.network import Predictions
-from ctxaug_jax.gan.settings import PositionSettings
+from ctxaug_jax.detector.matching import anchor_targets
+from ctxaug_jax.detector.network import DetectorNetwork, Predictions
+from ctxaug_jax.detector.settings import LossSettings
+from ctxaug_jax.gan.settings import GanSettings, PositionSettings
 from ctxaug_jax.loaders.layouts import Layout
 from ctxaug_jax.networks.resnet import IMAGENET_MEAN
-from ctxaug_jax.training.step import Metrics
+from ctxaug_jax.training.step import Metrics, Variables
 
 _EPSILON = 1e-9
 _SMALLEST_ZOOM, _PIXEL_NOISE = 0.85, 4.0
 
 
 def ciou_loss(
-    found: Float[Array, "*axes 4"], asked: Float[Array, "*axes 4"]
+    pred: Float[Array, "*axes 4"], target: Float[Array, "*axes 4"]
 ) -> Float[Array, " *axes"]:
     """One minus the complete IoU of each pair (Zheng et al., 2020)."""
-    overlap = paired_iou(found, asked)
-    hull = jnp.maximum(found[..., 2:], asked[..., 2:]) - jnp.minimum(found[..., :2], asked[..., :2])
-    distance = ((centres(found) - centres(asked)) ** 2).sum(-1) / ((hull**2).sum(-1) + _EPSILON)
-    slants = [jnp.arctan2(*jnp.unstack(sizes(boxes), axis=-1)) for boxes in (found, asked)]
-    shape = (2 / jnp.pi * (slants[0] - slants[1])) ** 2
-    trade_off = jax.lax.stop_gradient(shape / (1 - overlap + shape + _EPSILON))
-    return 1 - overlap + distance + trade_off * shape
+    iou = paired_iou(pred, target)
+    hull = jnp.maximum(pred[..., 2:], target[..., 2:]) - jnp.minimum(pred[..., :2], target[..., :2])
+    distance = ((centres(pred) - centres(target)) ** 2).sum(-1) / ((hull**2).sum(-1) + _EPSILON)
+    angles = [jnp.arctan2(*jnp.unstack(sizes(boxes), axis=-1)) for boxes in (pred, target)]
+    aspect = (2 / jnp.pi * (angles[0] - angles[1])) ** 2
+    alpha = jax.lax.stop_gradient(aspect / (1 - iou + aspect + _EPSILON))
+    return 1 - iou + distance + alpha * aspect
 
 
 def position_loss(
-    predictions: Predictions, layout: Layout, settings: PositionSettings = PositionSettings()
+    predictions: Predictions,
+    layout: Layout,
+    settings: PositionSettings = PositionSettings(),
+    match_iou: float = LossSettings().match_iou,
 ) -> tuple[Float[Array, ""], Metrics]:
-    """The weighted sum of the box, confidence and class losses, and each of them.
+    """The weighted sum of the box, objectness and class losses, and each of them.
 
-    They use the detector's raw outputs, since NMS has no gradient, at the anchors that it would
-    have been taught to find the layout's objects with. Each is for one such anchor.
+    They use the detector's raw outputs, since NMS has no gradient, and are means over the positive
+    anchors. `match_iou` is the one that the detector was trained with: `network.match_iou`.
     """
-    match = partial(match_anchors, predictions.anchors)
-    objects, positive, negative = jax.vmap(match)(
-        layout.boxes, layout.valid, jnp.zeros_like(layout.valid)
+    ignored = jnp.zeros_like(layout.valid)
+    boxes, labels, positive, negative = anchor_targets(
+        predictions.anchors, *layout, ignored, match_iou
     )
-    asked = jnp.take_along_axis(layout.boxes, objects[..., None], axis=1)
-    # An empty slot has no shape, which would poison the gradient even if masked.
-    asked = jnp.where(positive[..., None], asked, predictions.anchors[None])
-
     logits, background = predictions.logits[..., :-1], predictions.logits[..., -1]
-    confidence = jax.nn.logsumexp(logits, axis=-1) - background  # as a logit
-    wanted = jax.nn.one_hot(jnp.take_along_axis(layout.labels, objects, 1), logits.shape[-1])
+    objectness = jax.nn.logsumexp(logits, axis=-1) - background  # as a logit
+    target = jax.nn.one_hot(labels, logits.shape[-1])
     if settings.error == "squared":
-        missed, imagined = jax.nn.sigmoid(-confidence) ** 2, jax.nn.sigmoid(confidence) ** 2
-        mistaken = ((jax.nn.softmax(logits) - wanted) ** 2).sum(axis=-1)
+        pos_losses, neg_losses = jax.nn.sigmoid(-objectness) ** 2, jax.nn.sigmoid(objectness) ** 2
+        cls_losses = ((jax.nn.softmax(logits) - target) ** 2).sum(axis=-1)
     else:
-        # Thousands of anchors that are already nearly sure of nothing must not add up.
-        missed = jax.nn.softplus(-confidence)
-        imagined = jax.nn.sigmoid(confidence) * jax.nn.softplus(confidence)
-        mistaken = -(jax.nn.log_softmax(logits) * wanted).sum(axis=-1)
+        pos_losses = jax.nn.softplus(-objectness)
+        # A focal weight, so that thousands of easy negatives don't add up.
+        neg_losses = jax.nn.sigmoid(objectness) * jax.nn.softplus(objectness)
+        cls_losses = -(jax.nn.log_softmax(logits) * target).sum(axis=-1)
 
     count = jnp.maximum(positive.sum(), len(positive))
-    box = (positive * ciou_loss(predictions.boxes, asked)).sum() / count
-    sure = (positive * missed + settings.no_object_weight * negative * imagined).sum() / count
-    named = (positive * mistaken).sum() / count
-    total = settings.box_weight * box + settings.confidence_weight * sure
-    total += settings.class_weight * named
-    return total, {"box_loss": box, "confidence_loss": sure, "class_loss": named}
+    box_loss = (positive * ciou_loss(predictions.boxes, boxes)).sum() / count
+    obj_losses = positive * pos_losses + settings.no_object_weight * negative * neg_losses
+    obj_loss, cls_loss = obj_losses.sum() / count, (positive * cls_losses).sum() / count
+    total = settings.box_weight * box_loss + settings.confidence_weight * obj_loss
+    total += settings.class_weight * cls_loss
+    return total, {"box_loss": box_loss, "confidence_loss": obj_loss, "class_loss": cls_loss}
+
+
+def detector_loss(
+    detector: DetectorNetwork,
+    variables: Variables,
+    images: Float[Array, "batch size size 3"],
+    layout: Layout,
+    settings: GanSettings,
+    key: Array,
+) -> tuple[Float[Array, ""], Metrics]:
+    """The position loss of generated images, whose values run from -1 to 1."""
+    pixels = 127.5 * (images + 1)
+    if (side := detector.settings.input_size) < pixels.shape[1]:
+        pixels = jax.image.resize(pixels, (len(pixels), side, side, 3), "bilinear")
+    if settings.position.augment:
+        flip = settings.classical.flip
+        augment = jax.vmap(partial(disturb, side=detector.settings.size, may_flip=flip))
+        pixels, boxes = augment(jax.random.split(key, len(pixels)), pixels, layout.boxes)
+        layout = layout._replace(boxes=boxes)
+    predictions: Any = detector.apply(variables, pixels)
+    return position_loss(predictions, layout, settings.position, detector.match_iou)
 
 
 def disturb(

@@ -24,12 +24,20 @@ class GeneratorSettings:
 
 @settings
 class CriticSettings:
-    """The patch critic, and what keeps it in balance with the generator."""
+    """The critic, and what keeps it in balance with the generator."""
 
+    backbone: str | None = "timm/resnet18.a1_in1k"
+    """A frozen ImageNet ResNet whose features it sees. None gives a patch critic on pixels."""
+    upsample: bool = False
+    """Show the backbone images of twice the side, which takes four times its work."""
+    loss: Literal["wgan-gp", "hinge"] = "wgan-gp"
+    """The adversarial loss."""
+    augment: bool = True
+    """Change the colours of real and generated images and shift them, differentiably."""
     width: PositiveInt = 32
     """Channels in the first layer."""
     layers: PositiveInt = 3
-    """How often the image is halved. With 3, there is a score for every 8 x 8 pixels."""
+    """How often the patch critic halves the image. With 3, it scores every 8 x 8 pixels."""
     gradient_penalty: NonNegativeFloat = 10.0
     """The weight of WGAN-GP's penalty."""
     one_sided: bool = True
@@ -44,10 +52,12 @@ class CriticSettings:
 class PositionSettings:
     """The detector's part in step two."""
 
-    start: Annotated[float, Field(ge=0, lt=1)] = 0.5
-    """The share of the run that is step one, before the detector joins."""
+    start: Share = 0.5
+    """The share of the run that is step one, before the detector joins. With 1 it never does."""
+    strength: PositiveFloat | None = 0.3
+    """Scale its gradient on the images to this share of the critic's. None leaves it unscaled."""
     realest: Annotated[float, Field(gt=0, le=1)] = 0.25
-    """The share of each batch that the detector sees: the images that the critic scores highest."""
+    """The share of each batch that the detector sees: those that the critic finds most real."""
     box_weight: NonNegativeFloat = 0.2
     """The weight of the CIoU loss."""
     confidence_weight: NonNegativeFloat = 0.2
@@ -63,10 +73,27 @@ class PositionSettings:
 
 
 @settings
+class GanDetectorsSettings:
+    """The detectors that are trained on the GAN's images first, by the recipe `detector_critic`."""
+
+    steps: NonNegativeInt = 500
+    """The length of each one's training. With 0 there are none."""
+    backbone: str = "timm/resnet18.a1_in1k"
+    """Of the position critic, which is trained unless one is given."""
+    confirming_backbone: str = "timm/resnet50.a1_in1k"
+    """Of the detector that `generate` confirms labels with. It never steers the generator."""
+
+
+@settings
 class GanSettings:
     """How to train a GAN."""
 
-    steps: PositiveInt = 2000
+    classes: tuple[str, ...] = ()
+    """Learn only these, and skip what shows an object of another class. Empty means all."""
+    window: tuple[Annotated[float, Field(ge=1)], float] | None = (1.15, 1.9)
+    """Learn from square windows around objects, from so many times an object's longer side to so
+    many. None learns from whole images."""
+    steps: PositiveInt = 6000
     """The length of the run, over both steps of the method. The schedules stretch with it."""
     batch_size: PositiveInt = 16
     """Images an update, over all devices and hosts."""
@@ -87,7 +114,9 @@ class GanSettings:
     generator: GeneratorSettings = GeneratorSettings()
     critic: CriticSettings = CriticSettings()
     position: PositionSettings = PositionSettings()
+    detectors: GanDetectorsSettings = GanDetectorsSettings()
     classical: ClassicalSettings = ClassicalSettings(colour=0, zoom_out=1, min_crop=0.75)
+    """Zoom-out and crops apply only to whole images."""
     sheets: NonNegativeInt = 10
     """How many times in the course of the run to write a sample sheet and the curves."""
     workers: NonNegativeInt | None = None
@@ -96,5 +125,7 @@ class GanSettings:
     """The time between checkpoints."""
 
     def __post_init__(self) -> None:
+        if self.window and self.window[0] > self.window[1]:
+            raise ValueError("window: the least is over the most")
         if self.generator.size >> self.critic.layers < 1:
             raise ValueError(f"{self.critic.layers} critic layers are too many for this size")

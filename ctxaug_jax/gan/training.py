@@ -8,19 +8,21 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import optax
+from flax.traverse_util import flatten_dict, unflatten_dict
 from jaxtyping import Array, Float
 
 from ctxaug_jax.datasets.dataset import match_classes
 from ctxaug_jax.detector.model import Detector
 from ctxaug_jax.detector.network import DetectorNetwork
-from ctxaug_jax.gan.critic import Critic, Images, gradient_penalty
+from ctxaug_jax.gan.critic import Critic, Images, ProjectedCritic, score
+from ctxaug_jax.gan.diff_augment import diff_augment
 from ctxaug_jax.gan.generator import Generator, draw_noise
-from ctxaug_jax.gan.position import disturb, position_loss
+from ctxaug_jax.gan.loss import critic_loss
+from ctxaug_jax.gan.position import detector_loss
 from ctxaug_jax.gan.settings import GanSettings
 from ctxaug_jax.loaders.layouts import Layout, LayoutBatch
-from ctxaug_jax.networks.backend import precision
+from ctxaug_jax.networks.pretrained import load_backbone
 from ctxaug_jax.training.step import (
-    Aux,
     Metrics,
     TrainState,
     Variables,
@@ -30,11 +32,8 @@ from ctxaug_jax.training.step import (
     step_key,
 )
 
-# Nothing else fixes the level of the scores, which would wander until bfloat16 lost their digits.
-_DRIFT = 1e-3
 
-
-class Frozen(NamedTuple):
+class FrozenDetector(NamedTuple):
     """The detector's variables, and its label for each of the generator's classes."""
 
     variables: Any
@@ -46,12 +45,17 @@ class GanState(NamedTuple):
 
     generator: TrainState
     critic: TrainState
-    detector: Frozen | None = None
+    detector: FrozenDetector | None = None
 
 
-def _critic_of(generator: Generator, settings: GanSettings) -> Critic:
+def make_critic(generator: Generator, settings: GanSettings) -> tuple[Critic, Variables]:
+    """The critic, and the pretrained variables of its backbone, if it has one."""
     seen = generator.classes if generator.settings.conditioning == "soft" else 0
-    return Critic(seen, generator.settings.size, settings.critic)
+    if settings.critic.backbone is None:
+        return Critic(seen, generator.settings.size, settings.critic), {}
+    architecture, weights = load_backbone(settings.critic.backbone)
+    critic = ProjectedCritic(seen, generator.settings.size, settings.critic, architecture)
+    return critic, {name: {"backbone": tree} for name, tree in weights.items()}
 
 
 def _optimizers(settings: GanSettings) -> list[optax.GradientTransformation]:
@@ -71,26 +75,29 @@ def init_gan(
 ) -> tuple[Generator, GanState]:
     """The generator, and the state at step 0. Step two needs the `detector`."""
     generator = Generator(len(classes), settings.generator)
-    critic = _critic_of(generator, settings)
+    critic, pretrained = make_critic(generator, settings)
     size, optimizers = settings.generator.size, _optimizers(settings)
 
     @jax.jit
-    def init(key: Array) -> tuple[TrainState, TrainState]:
+    def init(key: Array, pretrained: Variables) -> tuple[TrainState, TrainState]:
         layout = Layout(jnp.zeros((1, 1, 4)), jnp.zeros((1, 1), int), jnp.zeros((1, 1), bool))
         generator_key, critic_key = jax.random.split(key)
-        drawing = generator.init(generator_key, draw_noise(key, layout, size), layout)
-        judging = critic.init(critic_key, jnp.zeros((1, size, size, 3)), layout)
-        return create_state(drawing, optimizers[0], average=True), create_state(
-            judging, optimizers[1]
+        variables = generator.init(generator_key, draw_noise(key, layout, size), layout)
+        fresh = flatten_dict(critic.init(critic_key, jnp.zeros((1, size, size, 3)), layout))
+        known = flatten_dict(pretrained)
+        critic_variables = unflatten_dict({k: known.get(k, value) for k, value in fresh.items()})
+        return (
+            create_state(variables, optimizers[0], average=True),
+            create_state(critic_variables, optimizers[1], frozen=["backbone"]),
         )
 
     frozen = None
     if detector:
         labels = [label or 0 for label in match_classes(classes, detector.classes)]
-        frozen = Frozen(detector.variables, jnp.array(labels))
+        frozen = FrozenDetector(detector.variables, jnp.array(labels))
     # The default generator of random bits takes three times as long to compile.
-    drawing, judging = init(jax.random.key(settings.seed, impl="rbg"))
-    return generator, GanState(drawing, judging, frozen)
+    generator_state, critic_state = init(jax.random.key(settings.seed, impl="rbg"), pretrained)
+    return generator, GanState(generator_state, critic_state, frozen)
 
 
 def make_gan_step(
@@ -104,38 +111,33 @@ def make_gan_step(
     Without a detector it is the paper's step one, and with one its step two. A batch has
     `batch_size * critic_updates` examples.
     """
-    critic = _critic_of(generator, settings)
+    critic, _ = make_critic(generator, settings)
     generator_optimizer, critic_optimizer = _optimizers(settings)
-    update_critic = make_step(
-        partial(critic_loss, critic, settings), critic_optimizer, axis_name=axis_name
-    )
-    judge = jax.value_and_grad(partial(_generator_loss, critic, detector, settings), has_aux=True)
-
-    def draw(state: TrainState, layout: Layout, key: Array) -> tuple[Images, Callable[..., Any]]:
-        noise = draw_noise(key, layout, generator.settings.size)
-        apply: Any = generator.apply
-        return jax.vjp(lambda params: apply({"params": params}, noise, layout), state.params)
+    update_critic = make_step(partial(critic_loss, critic), critic_optimizer, axis_name=axis_name)
+    forward = partial(_forward, generator, critic)
 
     def step(state: GanState, batch: LayoutBatch, key: Array) -> tuple[GanState, Metrics]:
-        drawing, judging, frozen = state
         if detector is None and generator.settings.conditioning == "mask":
             # The paper's first step learns from noise alone.
             batch = batch._replace(layout=batch.layout._replace(valid=batch.layout.valid & False))
         turns = settings.critic_updates + settings.generator_updates
-        keys = iter(jax.random.split(step_key(key, drawing, axis_name), 2 * turns))
+        keys = iter(jax.random.split(step_key(key, state.generator, axis_name), 2 * turns))
         for turn in range(settings.critic_updates):
-            real, layout = _rows(batch, turn, settings.critic_updates)
-            fake, pull_back = draw(drawing, layout, next(keys))
-            judging, metrics = update_critic(judging, (real / 127.5 - 1, fake, layout), next(keys))
+            examples = _rows(batch, turn, settings.critic_updates)
+            passed = forward(state, examples, next(keys))
+            critic_state, metrics = update_critic(state.critic, passed.critic_batch, next(keys))
+            state = state._replace(critic=critic_state)
         for turn in range(settings.generator_updates):
-            if turn:  # The first update learns from the images that the critic saw last.
-                fake, pull_back = draw(drawing, layout, next(keys))
-            (_, parts), slopes = judge(fake, layout, judging.variables, frozen, next(keys))
-            (grads,) = pull_back(slopes)
+            if turn:  # The first update reuses the forward pass that the critic learned from.
+                passed = forward(state, examples, next(keys))
+            grads, parts = _generator_grads(critic, detector, settings, state, passed, next(keys))
             if axis_name:
                 parts, grads = jax.lax.pmean((parts, grads), axis_name)
-            drawing = apply_gradients(drawing, grads, generator_optimizer, settings.average_decay)
-        return GanState(drawing, judging, frozen), metrics | parts
+            moved = apply_gradients(
+                state.generator, grads, generator_optimizer, settings.average_decay
+            )
+            state = state._replace(generator=moved)
+        return state, metrics | parts
 
     return step
 
@@ -145,79 +147,77 @@ def _rows(batch: LayoutBatch, turn: int, turns: int) -> LayoutBatch:
     return jax.tree.map(lambda rows: rows.reshape(-1, turns, *rows.shape[1:])[:, turn], batch)
 
 
-def _noisy(images: Images, settings: GanSettings, key: Array) -> Images:
-    deviation = settings.critic.input_noise
-    return images + deviation * jax.random.normal(key, images.shape) if deviation else images
+class _Forward(NamedTuple):
+    """Generated images, what `critic_loss` takes, and the way back from each to its cause."""
+
+    fake: Images
+    layout: Layout
+    critic_batch: tuple[Any, Any, Layout]
+    generator_vjp: Callable[..., Any]
+    features_vjp: Callable[..., Any]
 
 
-def critic_loss(
-    critic: Critic,
-    settings: GanSettings,
-    variables: Variables,
-    given: tuple[Images, Images, Layout],
-    key: Array,
-) -> tuple[Array, Aux]:
-    """WGAN-GP's loss, given real and generated images and the layout that they share."""
-    real_key, fake_key, between_key = jax.random.split(key, 3)
-    real, fake = _noisy(given[0], settings, real_key), _noisy(given[1], settings, fake_key)
-    reading = critic.apply(variables, given[2], method="read")
-    score: Any = partial(critic.apply, variables, reading=reading, method="score")
-    on_real, updates = score(real, train=True, mutable="batch_stats")
-    on_fake = score(fake)
-    with precision("float32"):  # It is a small difference of a norm from 1.
-        penalty = gradient_penalty(score, real, fake, between_key, settings.critic.one_sided)
-    distance = on_real.mean() - on_fake.mean()
-    loss = settings.critic.gradient_penalty * penalty - distance + _DRIFT * jnp.mean(on_real**2)
-    scores = {"real_score": on_real.mean(), "fake_score": on_fake.mean()}
-    return loss, Aux({"distance": distance, "gradient_penalty": penalty, **scores}, updates)
+def _forward(
+    generator: Generator, critic: Critic, state: GanState, batch: LayoutBatch, key: Array
+) -> _Forward:
+    noise_key, augment_key = jax.random.split(key)
+    layout, noise = batch.layout, draw_noise(noise_key, batch.layout, generator.settings.size)
+    apply: Any = generator.apply
+    fake, generator_vjp = jax.vjp(
+        lambda params: apply({"params": params}, noise, layout), state.generator.params
+    )
+
+    def features(images: Images) -> tuple[Any, Array]:
+        keys = jax.random.split(augment_key, len(images))  # alike for both, so boxes are too
+        images, boxes = jax.vmap(partial(diff_augment, critic.settings))(keys, images, layout.boxes)
+        return critic.apply(state.critic.variables, images, method="features"), boxes
+
+    real, boxes = features(batch.images / 127.5 - 1)
+    of_fake, features_vjp = jax.vjp(lambda x: critic.standardise(features(x)[0], real), fake)
+    critic_batch = critic.standardise(real, real), of_fake, layout._replace(boxes=boxes)
+    return _Forward(fake, layout, critic_batch, generator_vjp, features_vjp)
 
 
-def _generator_loss(
+def _generator_grads(
     critic: Critic,
     detector: DetectorNetwork | None,
     settings: GanSettings,
-    fake: Images,
-    layout: Layout,
-    critic_variables: Variables,
-    frozen: Any,
+    state: GanState,
+    passed: _Forward,
     key: Array,
-) -> tuple[Array, Metrics]:
-    critic_key, detector_key = jax.random.split(key)
-    scores: Any = critic.apply(critic_variables, _noisy(fake, settings, critic_key), layout)
-    if detector is None:
-        return -scores.mean(), {}
-    chosen = realest(scores, layout, settings.position.realest)
-    fake, layout = jax.tree.map(lambda rows: rows[chosen], (fake, layout))
-    layout = layout._replace(labels=frozen.labels[layout.labels])
-    misplaced, parts = _steer(detector, frozen.variables, fake, layout, settings, detector_key)
-    return misplaced - scores.mean(), parts
+) -> tuple[Any, Metrics]:
+    real, fake, layout = passed.critic_batch
+    apply: Any = partial(critic.apply, state.critic.variables)
+    embedding = apply(layout, method="embed")
+    scores, scores_vjp = jax.vjp(lambda x: score(apply(x, embedding, method="logits")), fake)
+    (image_grads,) = passed.features_vjp(*scores_vjp(jnp.full_like(scores, -1 / len(scores))))
+    parts: Metrics = {}
+    if detector and (frozen := state.detector):
+        real_scores = score(apply(real, embedding, method="logits"))
+        chosen = realest(scores, real_scores, layout, settings.position.realest)
+        target = jax.tree.map(lambda rows: rows[chosen], passed.layout)
+        target = target._replace(labels=frozen.labels[target.labels])
+        position_grads, parts = jax.grad(
+            lambda x: detector_loss(detector, frozen.variables, x[chosen], target, settings, key),
+            has_aux=True,
+        )(passed.fake)
+        if strength := settings.position.strength:  # VQGAN's adaptive weight
+            norms = [optax.tree.norm(one) for one in (image_grads, position_grads)]
+            position_grads *= strength * norms[0] / (norms[1] + 1e-12)
+        image_grads += position_grads
+    return passed.generator_vjp(image_grads)[0], parts
 
 
-def realest(scores: Float[Array, " batch"], layout: Layout, share: float) -> Array:
-    """The rows of that share of the images that the critic scores highest.
+def realest(
+    fake_scores: Float[Array, " batch"],
+    real_scores: Float[Array, " batch"],
+    layout: Layout,
+    share: float,
+) -> Array:
+    """The rows of that share of the generated images that come closest to their real partners.
 
-    Only differences between Wasserstein scores mean anything, so "real enough" is a rank. Images
-    with no objects come last, as they have the least to learn from a detector.
+    A conditional critic's scores compare only within one layout. Images with no objects come last,
+    as they have the least to learn from a detector.
     """
-    scores = jnp.where(layout.valid.any(axis=1), jax.lax.stop_gradient(scores), -jnp.inf)
-    return jax.lax.top_k(scores, math.ceil(share * len(scores)))[1]
-
-
-def _steer(
-    detector: DetectorNetwork,
-    variables: Variables,
-    images: Images,
-    layout: Layout,
-    settings: GanSettings,
-    key: Array,
-) -> tuple[Array, Metrics]:
-    pixels = 127.5 * (images + 1)
-    if (side := detector.settings.input_size) < pixels.shape[1]:
-        pixels = jax.image.resize(pixels, (len(pixels), side, side, 3), "bilinear")
-    if settings.position.augment:
-        flip = settings.classical.flip
-        show = jax.vmap(partial(disturb, side=detector.settings.size, may_flip=flip))
-        pixels, boxes = show(jax.random.split(key, len(pixels)), pixels, layout.boxes)
-        layout = layout._replace(boxes=boxes)
-    predictions: Any = detector.apply(variables, pixels)
-    return position_loss(predictions, layout, settings.position)
+    margins = jnp.where(layout.valid.any(axis=1), fake_scores - real_scores, -jnp.inf)
+    return jax.lax.top_k(margins, math.ceil(share * len(margins)))[1]

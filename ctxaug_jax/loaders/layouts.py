@@ -1,7 +1,7 @@
 """Layouts, which say what a generator is to draw and where, and images paired with theirs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -64,19 +64,32 @@ class LayoutExamples:
     """Turns a `Draw` into an example for the GAN, for `load_batches`.
 
     An object that the crop cuts stays in the layout, or the generator would learn to draw objects
-    that nobody asked for.
+    that nobody asked for. With `windows`, the data is from `gan_images`, and a crop is a square of
+    at least `size` pixels that holds the first object.
     """
 
     data: Dataset
     size: int
     slots: int
     classical: ClassicalSettings
+    windows: bool = False
 
     def __call__(self, draw: Draw) -> LayoutBatch:
         sample = self.data[draw.index]
         boxes, labels = sample.boxes[~sample.crowd], sample.labels[~sample.crowd]
         view = choose_view(boxes / extent(sample.size), self.classical, draw.rng("classical"))
+        if self.windows:
+            view = replace(view, window=self._window(boxes[0], sample.size, draw.rng("window")))
         image, moved = render_view(sample.image, boxes, view, self.size)
         shown = moved.clip(0, 1)
         kept = drawable(shown, self.size)
         return LayoutBatch(image, make_layout(shown[kept], labels[kept], self.slots))
+
+    def _window(
+        self, box: Float[np.ndarray, "4"], size: tuple[int, int], rng: np.random.Generator
+    ) -> Float[np.ndarray, "4"]:
+        frame = extent(size)
+        span = np.minimum(rng.uniform(self.size, max(*size, self.size)), frame[:2])
+        first, last = np.maximum(box[2:] - span, 0), np.minimum(box[:2], frame[:2] - span)
+        corner = first + rng.random(2) * (last - first)
+        return np.concatenate([corner, corner + span]) / frame

@@ -128,10 +128,12 @@ class ResNet(nn.Module):
         architecture: Its shape.
         frozen: Names of parts (`stem`, `stage1`, ...) whose batch norm never trains. Hold their
             weights fixed with `create_state(frozen=...)`; no gradient is then computed for them.
+        with_stem: Put the stem's map first, as `stem`, at a stride of 2.
     """
 
     architecture: Architecture
     frozen: tuple[str, ...] = ()
+    with_stem: bool = False
 
     @nn.compact
     def __call__(
@@ -139,8 +141,8 @@ class ResNet(nn.Module):
     ) -> dict[str, Float[Array, "batch _ _ _"]]:
         shape = self.architecture
         x = ConvNorm(shape.width, 7, 2, name="stem")(x, train and "stem" not in self.frozen)
+        maps = {"stem": nn.relu(x)} if self.with_stem else {}
         x = nn.relu(max_pool(x))
-        maps = {}
         for index, count in enumerate(shape.blocks):
             stage = f"stage{index + 1}"
             for number in range(count):

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import chain
-from pathlib import Path
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from ctxaug_jax.datasets.splits import listed
 from ctxaug_jax.errors import CtxaugError
 from ctxaug_jax.parallel import thread_map
 from ctxaug_jax.paste.bank import Bank
+from ctxaug_jax.paste.cutout_sources import CutoutFiles, Donors
 from ctxaug_jax.paste.cutouts import Cutout, Source, cut_object, cut_out, read_cutout
 from ctxaug_jax.paste.profile import ClassProfile
 from ctxaug_jax.paste.settings import PasteSettings
@@ -25,9 +25,6 @@ _REMEDIES = {
     Flaw.SMALL: " Lower `min_size` to paste smaller objects.",
 }
 
-#: The user's own cut-outs: by class name, each one's name and file.
-CutoutFiles = Mapping[str, Mapping[str, Path]]
-
 
 def with_classes(data: Dataset, names: Iterable[str]) -> Dataset:
     """The data with those of the names that it lacks as further classes."""
@@ -38,14 +35,18 @@ def with_classes(data: Dataset, names: Iterable[str]) -> Dataset:
 
 
 def collect(
-    data: Dataset, settings: PasteSettings, profile: ClassProfile, files: CutoutFiles | None
+    data: Dataset,
+    settings: PasteSettings,
+    profile: ClassProfile,
+    source: CutoutFiles | Donors | None,
 ) -> Bank:
-    """A bank of the classes to be pasted: from `files`, or else from the data."""
+    """A bank of the classes to be pasted: from `source`, or else from the data."""
     labels, excluded = np.flatnonzero(profile.weights).tolist(), set(settings.exclude)
-    if files is None:
-        bank = Bank.build(_from_data(data, labels, profile.min_sizes, excluded))
+    if isinstance(source, Mapping):
+        bank = Bank.build(_from_files(data, labels, source, excluded))
     else:
-        bank = Bank.build(_from_files(data, labels, files, excluded))
+        donors = data if source is None else source.data
+        bank = Bank.build(_from_data(donors, labels, profile.min_sizes, excluded))
     stocked = {data.classes[label] for label in np.unique(bank.entries["label"])}
     if lacking := [name for name in settings.asked_for if name not in stocked]:
         flaws = bank.flaws_of(label for label in labels if data.classes[label] in lacking)

@@ -17,7 +17,7 @@ from ctxaug_jax.paste.bank import Bank
 from ctxaug_jax.paste.blending import blend_into, make_layer, motion_blur
 from ctxaug_jax.paste.collecting import collect, with_classes
 from ctxaug_jax.paste.context_placer import ContextPlacer
-from ctxaug_jax.paste.cutouts import find_cutouts
+from ctxaug_jax.paste.cutout_sources import Donors, open_cutouts
 from ctxaug_jax.paste.intake import admit
 from ctxaug_jax.paste.keypoints import placed_in
 from ctxaug_jax.paste.placements import Placements
@@ -68,7 +68,7 @@ class CopyPaste:
         settings: PasteSettings = PasteSettings(),
         placements: Placements | None = None,
         seed: int = 0,
-        cutouts: str | Path | None = None,
+        cutouts: str | Path | Dataset | Donors | None = None,
     ) -> "CopyPaste":
         """Collect cut-outs and places from the training split of `data`.
 
@@ -79,18 +79,19 @@ class CopyPaste:
             settings: How objects are chosen, placed and blended.
             placements: A table that was scored before, in place of `context`.
             seed: For the candidate boxes that `context` scores.
-            cutouts: A folder of `CLASS/NAME.png` with transparency, to paste instead of the
-                data's objects.
+            cutouts: What to paste instead of the data's objects: a folder of `CLASS/NAME.png`
+                with transparency, or another data set with masks, or its path.
         """
         if context is not None and placements is not None:
             raise CtxaugError("Give a context model or a placement table, not both.")
+        source = None if cutouts is None else open_cutouts(cutouts, data, settings.asked_for)
         data = data.training_split()
         if not len(data):
             raise CtxaugError("There are no images to paste into.")
-        files = None if cutouts is None else find_cutouts(Path(cutouts), data.classes)
-        data = with_classes(data, files or ())
+        brought = source.data.classes if isinstance(source, Donors) else source
+        data = with_classes(data, brought or ())
         profile = ClassProfile.fit(data, settings)
-        bank = collect(data, settings, profile, files)
+        bank = collect(data, settings, profile, source)
         random = RandomPlacer(bank, settings, profile)
         paste = cls(data.classes, settings, profile, bank, None, random, random)
         if context is not None:

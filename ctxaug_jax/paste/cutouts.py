@@ -1,9 +1,6 @@
 """Cut-outs: objects with transparent surroundings, from labelled images or the user's PNGs."""
 
-import logging
 import math
-import unicodedata
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -19,8 +16,6 @@ from ctxaug_jax.paste.blending import OPAQUE, Rgba
 from ctxaug_jax.paste.keypoints import Keypoints, relative_to
 from ctxaug_jax.paste.vetting import Cut, Flaw, vet
 from ctxaug_jax.sample import Record
-
-logger = logging.getLogger(__name__)
 
 # Background removers leave a haze of alphas this low all over the canvas.
 _HAZE = 8
@@ -105,38 +100,6 @@ def _shaved(mask: Bitmap, cut: Cut) -> Bitmap:
     shaved = Bitmap.from_window(core.view(bool), mask.left, mask.top, mask.frame, estimated=True)
     # A thin object is all rim.
     return shaved if shaved.area > 0.85 * mask.area else mask
-
-
-def find_cutouts(folder: Path, classes: Sequence[str]) -> dict[str, dict[str, Path]]:
-    """The PNG files of `folder/CLASS/`, by class and by their path in the folder.
-
-    A class is spelled as in `classes` if it is there.
-    """
-    spellings = {_folded(name): name for name in classes}
-    if not folder.is_dir():
-        raise CtxaugError(f"The cut-outs' folder {folder} does not exist.")
-    found: dict[str, dict[str, Path]] = {}
-    for path in _visible_files(folder):
-        parts = path.relative_to(folder).parts
-        if path.suffix.lower() == ".png" and len(parts) > 1:
-            name = parts[0] if parts[0] in classes else spellings.get(_folded(parts[0]), parts[0])
-            found.setdefault(name, {})["/".join(parts)] = path
-        else:
-            logger.warning("Passed over %s: a cut-out is a PNG file in its class's folder.", path)
-    if not found:
-        raise CtxaugError(f"{folder} has no cut-outs. They go in {folder / 'CLASS' / 'NAME.png'}.")
-    return found
-
-
-def _folded(name: str) -> str:
-    # macOS stores accents in file names apart from their letters.
-    return unicodedata.normalize("NFC", name).casefold()
-
-
-def _visible_files(folder: Path) -> Iterator[Path]:
-    for path in sorted(folder.iterdir()):
-        if not path.name.startswith((".", "__MACOSX")):
-            yield from _visible_files(path) if path.is_dir() else [path]
 
 
 def read_cutout(path: Path, label: int, name: str) -> Cutout:

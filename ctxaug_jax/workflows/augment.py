@@ -78,7 +78,7 @@ def augment(
     training, pseudo = split_pseudo(dataset.training_split())
     with staged_job(out, inputs, _job(training, options)) as staging:
         folder, notes = staging
-        paste = make_copy_paste(training, options, options.seed, notes)
+        paste = make_copy_paste(dataset, options, options.seed, notes)
         if paste is None:
             raise CtxaugError("The placement `none` pastes nothing. Choose context or random.")
         photos = None

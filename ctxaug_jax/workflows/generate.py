@@ -1,5 +1,6 @@
 """From a trained generator to a data set whose labels a detector has confirmed."""
 
+import logging
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -21,12 +22,15 @@ from ctxaug_jax.evaluation.generated import UNCONFIRMED, Verdict, confirm
 from ctxaug_jax.gan.layouts import Kind, draw_layout, layouts_of
 from ctxaug_jax.gan.model import Gan
 from ctxaug_jax.loaders.layouts import Layout, stack_layouts
+from ctxaug_jax.loaders.object_windows import gan_images
 from ctxaug_jax.output import staged_folder
 from ctxaug_jax.progress import track
 from ctxaug_jax.reports.pages import render_page
 from ctxaug_jax.reports.sheets import contact_sheet, with_boxes
 from ctxaug_jax.sample import Sample
 from ctxaug_jax.settings import Seed, settings
+
+logger = logging.getLogger(__name__)
 
 REPORT = "report.html"
 
@@ -101,11 +105,17 @@ def generate(
         count: How many images to keep.
         options: Which layouts to draw, and which images to keep.
         format: "coco", "voc" or "yolo". The default is that of the generator's training data.
-        boxes: Take the layouts of this data set's training split, in turn.
-        detector: What confirms the labels. The default is the one that steered the generator.
+        boxes: Take the layouts of this data set's training split, in turn. A generator that
+            learned from windows takes those around the objects.
+        detector: What confirms the labels. The default is the generator's confirming detector.
         inputs: Further folders that the output must keep out of.
     """
-    detector = detector or gan.detector
+    detector = detector or gan.confirming_detector
+    if detector is None and (detector := gan.detector):
+        logger.warning(
+            "This generator has no confirming detector, so the one that steered it confirms the "
+            "labels. Another, given as --detector, is harder to fool."
+        )
     if count < 1:
         raise CtxaugError(f"The count must be at least 1, not {count}.")
     if detector is None and not options.keep_all:
@@ -164,8 +174,10 @@ def draw_samples(
 
 def _given_layouts(data: Dataset, gan: Gan) -> Layout:
     """The data's layouts, with the generator's labels."""
-    layouts = layouts_of(data, gan.size)
     learned = set(gan.layouts.labels[gan.layouts.valid].tolist())
+    if gan.window and (shared := {gan.classes[k] for k in learned}.intersection(data.classes)):
+        data = gan_images(data, gan.size, gan.window, sorted(shared))
+    layouts = layouts_of(data, gan.size)
     labels = [k if k in learned else -1 for k in match_classes(data.classes, gan.classes)]
     ours = np.where(layouts.valid, np.array(labels, np.int32)[layouts.labels], 0)
     if (ours < 0).any():

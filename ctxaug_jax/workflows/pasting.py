@@ -5,7 +5,7 @@ JAX is imported only if masks must be estimated or a context model is needed.
 
 import logging
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import field, replace
 from pathlib import Path
 from typing import Literal
@@ -22,9 +22,11 @@ from ctxaug_jax.datasets.splits import listed
 from ctxaug_jax.masks.estimate import fill_masks
 from ctxaug_jax.paste.collecting import with_classes
 from ctxaug_jax.paste.copy_paste import CopyPaste
+from ctxaug_jax.paste.cutout_sources import Donors, open_cutouts
 from ctxaug_jax.paste.placements import Placements
 from ctxaug_jax.paste.scoring import ContextModel, score_placements
 from ctxaug_jax.paste.settings import PasteSettings
+from ctxaug_jax.sample import Record
 from ctxaug_jax.settings import settings, to_plain
 
 logger = logging.getLogger(__name__)
@@ -53,7 +55,8 @@ class PastingSettings:
     mask_weights: str | None = None
     """The model for that: a Hugging Face name or a local copy. The default suits the method."""
     cutouts: Path | None = None
-    """A folder of CLASS/NAME.png with transparency, to paste instead of the data's objects."""
+    """What to paste instead of the data's objects: a folder of CLASS/NAME.png with transparency, or
+    any labelled data set, such as one from `generate`."""
     paste: PasteSettings = field(default_factory=PasteSettings)
     context_model: ContextSettings = field(default_factory=ContextSettings)
     """The model that is fitted when none is given. Its seed is added to the run's."""
@@ -81,23 +84,36 @@ class PastingSettings:
 
 
 def make_copy_paste(
-    data: Dataset, options: PastingSettings, seed: int, cache: Path | None = None
+    data: Dataset,
+    options: PastingSettings,
+    seed: int,
+    cache: Path | None = None,
+    held_out: Sequence[Record] = (),
 ) -> CopyPaste | None:
     """Learn all that pasting needs from the training split. None if the placement is `none`.
 
     The slow steps of context placement keep their work in the folder `cache`, under digests of what
-    decides it. A later call takes up whatever it has in common with this one.
+    decides it. A later call takes up whatever it has in common with this one. Images that are
+    `held_out`, like those of held-out splits, give no cut-outs.
     """
     if options.chosen_placement == "none":
         return None
-    data, _ = split_pseudo(data.training_split())
+    whole, (data, _) = data, split_pseudo(data.training_split())
     # Quick steps come first, so that a mistake is reported before the long ones.
     table = Placements.load(options.placements) if options.placements else None
     model = _load_model(options.context) if options.context else None
-    masked = data
-    if options.masks != "none" and not options.cutouts:
-        masked = fill_masks(data, options.masks, options.mask_weights)
-    paste = CopyPaste.fit(masked, settings=options.paste, placements=table, cutouts=options.cutouts)
+
+    def with_masks(images: Dataset) -> Dataset:
+        if options.masks == "none":
+            return images
+        return fill_masks(images, options.masks, options.mask_weights)
+
+    cutouts: Path | Donors | None = options.cutouts
+    if cutouts:
+        source = open_cutouts(cutouts, whole, options.paste.asked_for, held_out)
+        cutouts = Donors(with_masks(source.data)) if isinstance(source, Donors) else cutouts
+    masked = data if cutouts else with_masks(data)
+    paste = CopyPaste.fit(masked, settings=options.paste, placements=table, cutouts=cutouts)
     if options.chosen_placement == "random" or paste.placements is not None:
         return paste
     unlearned = paste.unlabelled if model is None else []

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 from pydantic import NonNegativeInt, PositiveInt
 
-from ctxaug_jax.buckets import ModelFolder
+from ctxaug_jax.buckets import AnyPath, ModelFolder
 from ctxaug_jax.datasets.dataset import Dataset, match_classes
 from ctxaug_jax.datasets.digests import describe_data, describe_files, describe_masks
 from ctxaug_jax.datasets.load import load_dataset
@@ -25,6 +25,7 @@ from ctxaug_jax.loaders.detection import GENERATED_SHARE, Augmenter, DetectionEx
 from ctxaug_jax.networks.backend import describe_precision
 from ctxaug_jax.networks.pretrained import describe_backbone
 from ctxaug_jax.output import write_atomically
+from ctxaug_jax.paste.cutout_sources import describe_cutouts
 from ctxaug_jax.settings import Share, settings, to_plain
 from ctxaug_jax.training.loop import train
 from ctxaug_jax.training.mesh import check_batch_size
@@ -63,7 +64,7 @@ class TrainDetectorSettings(UnlabelledSettings, PastingSettings, DetectorSetting
 
 def train_detector(
     data: Dataset,
-    out: str | Path,
+    out: str | AnyPath,
     options: TrainDetectorSettings = TrainDetectorSettings(),
     paste: Augmenter | None = None,
     validation: Dataset | None = None,
@@ -89,7 +90,7 @@ def train_detector(
     options = _with_network_of(start, options) if start else options
     validation = validation_images(whole, validation, options.validation_images)
     with open_run(out, _identity(data, generated, start, options)) as run:
-        paste = paste or _make_paste(data, options)
+        paste = paste or _make_paste(whole, options)
         photos = None
         if options.unlabelled:
             photos = label_photos(whole, options.unlabelled, options.teacher)
@@ -188,9 +189,11 @@ def _identity(
     identity = options.with_photos_described(to_plain(options))
     for name in ("workers", "checkpoint_seconds", "validations", "validation_images"):
         del identity[name]
-    for name in ("context", "placements", "cutouts"):
+    for name in ("context", "placements"):
         if path := getattr(options, name):
             identity[name] = describe_files(path)
+    if options.cutouts:
+        identity["cutouts"] = describe_cutouts(options.cutouts)
     if options.placement != "none":
         identity["masks_digest"] = describe_masks(data)
     return identity | {

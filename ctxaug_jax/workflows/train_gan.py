@@ -3,33 +3,40 @@
 import logging
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import jax
 import numpy as np
 
 from ctxaug_jax.datasets.dataset import Dataset
 from ctxaug_jax.datasets.digests import describe_data
+from ctxaug_jax.datasets.splits import listed
 from ctxaug_jax.detector.model import Detector
+from ctxaug_jax.errors import CtxaugError
 from ctxaug_jax.gan.layouts import layouts_of
 from ctxaug_jax.gan.model import Gan
 from ctxaug_jax.gan.settings import GanSettings
 from ctxaug_jax.gan.training import GanState, init_gan, make_gan_step
 from ctxaug_jax.loaders.batches import host_batches, load_batches
 from ctxaug_jax.loaders.layouts import LayoutExamples
+from ctxaug_jax.loaders.object_windows import gan_images
 from ctxaug_jax.networks.backend import describe_precision
+from ctxaug_jax.networks.pretrained import describe_backbone
 from ctxaug_jax.reports.curves import save_training_curves
 from ctxaug_jax.reports.sheets import save_sheet, with_boxes
 from ctxaug_jax.settings import to_plain
 from ctxaug_jax.training.loop import train
 from ctxaug_jax.training.mesh import check_batch_size
-from ctxaug_jax.training.run import Run, describe_weights, open_run
+from ctxaug_jax.training.migrations import with_earlier_defaults
+from ctxaug_jax.training.run import Run, describe_weights, open_run, started_with
+from ctxaug_jax.workflows.gan_detectors import train_gan_detectors
 
 logger = logging.getLogger(__name__)
 
 _SHEET_COLUMNS, _SHEET_BLOCKS = 10, 2
 _PANELS = {
     "Critic's scores": ("real_score", "fake_score"),
-    "Wasserstein distance": ("distance",),
+    "Real less generated": ("distance",),
     "Gradient penalty": ("gradient_penalty",),
     "Position losses": ("box_loss", "confidence_loss", "class_loss"),
 }
@@ -43,27 +50,32 @@ def train_gan(
 ) -> Gan:
     """Train on the data's training split and save the generator, or resume the run in `out`.
 
-    Without a detector, the whole run is the paper's step one.
+    `detector` is the position critic. Without one, the run first trains its own.
     """
     data = data.training_split()
     check_batch_size(options.batch_size, jax.device_count())
-    if detector is None and options.generator.conditioning == "mask":
+    options = with_earlier_defaults(options, started_with(out))
+    steered = options.position.start < 1 and bool(detector or options.detectors.steps)
+    if not steered and options.generator.conditioning == "mask":
         logger.warning("The mask joins only in step two, so with no detector boxes have no effect.")
         options = replace(options, generator=replace(options.generator, conditioning="none"))
     shape = options.generator
-    layouts = layouts_of(data, shape.size, shape.max_objects)
+    images = gan_images(data, shape.size, options.window, options.classes)
+    layouts = layouts_of(images, shape.size, shape.max_objects)
+    drawn = [images.classes[k] for k in np.unique(layouts.labels[layouts.valid])]
+    if lacking := [name for name in options.classes if name not in drawn]:
+        raise CtxaugError(f"No object of {listed(lacking)} can be shown without another class's.")
     if detector:
-        detector.require_classes(data.classes[k] for k in np.unique(layouts.labels[layouts.valid]))
+        detector.require_classes(drawn)
         _warn_of_resolution(detector, shape.size)
-    identity = to_plain(options) | {"data": describe_data(data), "precision": describe_precision()}
-    identity["detector"] = detector and describe_weights(detector.variables)
-    del identity["workers"], identity["checkpoint_seconds"], identity["sheets"]
 
-    with open_run(out, identity) as run:
-        generator, state = init_gan(data.classes, options, detector)
-        examples = LayoutExamples(data, shape.size, layouts.labels.shape[1], options.classical)
+    with open_run(out, _identity(data, options, detector)) as run:
+        detector, confirming = train_gan_detectors(images, run.folder, options, detector)
+        generator, state = init_gan(images.classes, options, detector)
+        slots, windows = layouts.labels.shape[1], options.window is not None
+        examples = LayoutExamples(images, shape.size, slots, options.classical, windows)
         phases = {0: make_gan_step(generator, options)}
-        if detector:
+        if detector and steered:
             start = int(options.position.start * options.steps)
             phases[start] = make_gan_step(generator, options, detector.network)
 
@@ -71,13 +83,15 @@ def train_gan(
             return Gan(
                 generator=generator,
                 variables=jax.device_get(state.generator.variables),
-                classes=data.classes,
-                category_ids=data.category_ids,
+                classes=images.classes,
+                category_ids=images.category_ids,
                 format=data.format,
                 layouts=layouts,
                 flip=options.classical.flip,
                 detector=detector,
                 pixel_range=data.pixel_range,
+                window=options.window,
+                confirming_detector=confirming,
             )
 
         def show(state: GanState, step: int) -> None:
@@ -85,15 +99,15 @@ def train_gan(
                 _show_progress(model(state), examples, run, step)
 
         logger.info(
-            "Training on %d images for %d steps of %d, on %d %s device(s). Pictures: %s.",
-            *(len(data), options.steps, options.batch_size),
+            "Training on %d %s for %d steps of %d, on %d %s device(s). Pictures: %s.",
+            *(len(images), "windows" if windows else "images", options.steps, options.batch_size),
             *(jax.device_count(), jax.default_backend(), run.folder / "samples"),
         )
         rows, sheets = options.batch_size * options.critic_updates, options.sheets
         state = train(
             phases,
             state,
-            host_batches(examples, len(data), rows, options.steps, options.seed, options.workers),
+            host_batches(examples, len(images), rows, options.steps, options.seed, options.workers),
             steps=options.steps,
             seed=options.seed,
             run=run,
@@ -103,6 +117,15 @@ def train_gan(
         gan = model(state)
         gan.save(out)
     return gan
+
+
+def _identity(data: Dataset, options: GanSettings, detector: Detector | None) -> dict[str, Any]:
+    identity = to_plain(options) | {"data": describe_data(data), "precision": describe_precision()}
+    identity["detector"] = detector and describe_weights(detector.variables)
+    if backbone := options.critic.backbone:
+        identity["backbone_digest"] = describe_backbone(backbone)
+    del identity["workers"], identity["checkpoint_seconds"], identity["sheets"]
+    return identity
 
 
 def _warn_of_resolution(detector: Detector, size: int) -> None:

@@ -3,7 +3,8 @@ import PIL.Image
 import pytest
 
 from ctxaug_jax import CopyPaste, CtxaugError, PasteSettings
-from ctxaug_jax.paste.cutouts import find_cutouts, read_cutout
+from ctxaug_jax.paste.cutout_sources import find_cutouts
+from ctxaug_jax.paste.cutouts import read_cutout
 from tests.paste.builders import GREY, dataset_of, disc, sample_of, save_cutout
 
 BALL = disc(100, 100, 60)
