@@ -28,7 +28,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 import ctxaug_jax as ca
 from ctxaug_jax.context import crop_training, crops, tile_features
 from ctxaug_jax.detector.training import make_detector_state, make_network
-from ctxaug_jax.gan.training import Frozen
+from ctxaug_jax.gan.training import FrozenDetector
 from ctxaug_jax.loaders.layouts import LayoutBatch
 from ctxaug_jax.networks.backend import target_platform
 from ctxaug_jax.networks.dinov2 import load_dinov2
@@ -132,7 +132,7 @@ def describe_tiles(devices: int) -> Program:
 def gan_step(devices: int) -> Program:
     settings, (_, net, variables) = ca.GanSettings(), detector("detector_critic", RESNET18)
     generator, state = ca.init_gan([str(label) for label in range(CLASSES)], settings)
-    state = state._replace(detector=Frozen(variables, jnp.arange(CLASSES)))
+    state = state._replace(detector=FrozenDetector(variables, jnp.arange(CLASSES)))
     layout = ca.Layout(*boxes_of(settings.batch_size, settings.generator.max_objects))
     batch = LayoutBatch(images(settings.batch_size, settings.generator.size), layout)
     return Program(ca.make_gan_step(generator, settings, net), state, batch)

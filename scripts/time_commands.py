@@ -35,7 +35,7 @@ augment --placements: augment data --out again --placements scored/placements.sa
 train-detector: train-detector data --out detector --steps {steps} --placement random
 detect: detect detector data --out results.json
 evaluate: evaluate data results.json
-train-gan: train-gan data --out gan --steps {images}
+train-gan: train-gan data --out gan --steps {images} --detectors.steps {steps}
 generate: generate gan --out generated --count {images} --keep-all
 compare: compare data --out compared --seeds 0 --steps {steps} --config small.yaml
 """

@@ -120,7 +120,7 @@ def find_cutouts(folder: Path, classes: Sequence[str]) -> dict[str, dict[str, Pa
     """
     spellings = {_folded(name): name for name in classes}
     if not folder.is_dir():
-        raise CtxaugError(f"{folder} is neither a labelled data set nor a folder of cut-outs.")
+        raise CtxaugError(f"{folder} is neither a data set nor a folder of cut-outs.")
     found: dict[str, dict[str, Path]] = {}
     for path in _visible_files(folder):
         parts = path.relative_to(folder).parts

@@ -1,3 +1,5 @@
+from functools import partial
+
 import jax
 import numpy as np
 import pytest
@@ -7,7 +9,7 @@ from hypothesis import strategies as st
 from ctxaug_jax.detector.matching import match_anchors
 from tests.detector import oracles
 
-jitted = jax.jit(match_anchors)
+jitted = jax.jit(partial(match_anchors, min_iou=0.5))
 
 
 @pytest.mark.device

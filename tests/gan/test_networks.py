@@ -6,8 +6,10 @@ import numpy as np
 import pytest
 
 from ctxaug_jax.gan.conditioning import box_mask, stamp
-from ctxaug_jax.gan.critic import Critic, gradient_penalty
+from ctxaug_jax.gan.critic import Critic
+from ctxaug_jax.gan.diff_augment import diff_augment
 from ctxaug_jax.gan.generator import Generator, draw_noise
+from ctxaug_jax.gan.loss import gradient_penalty
 from ctxaug_jax.gan.settings import CriticSettings, GeneratorSettings
 from tests.gan.tiny import layout_of
 
@@ -65,7 +67,9 @@ def test_what_each_conditioning_tells_the_generator(conditioning, sees_place, se
 
 def test_the_critic_scores_patches_of_eight_pixels():
     critic, images = Critic(0, 256), jnp.zeros((1, 256, 256, 3))
-    scores, _ = jax.eval_shape(lambda: critic.init_with_output(KEY, images, [], method="patches"))
+    [scores], _ = jax.eval_shape(
+        lambda: critic.init_with_output(KEY, [images], [], method="logits")
+    )
     assert scores.shape == (1, 32, 32)
 
 
@@ -78,9 +82,27 @@ def test_spectral_norm_makes_the_scale_of_a_kernel_irrelevant():
     np.testing.assert_allclose(got, scores, rtol=1e-4)
 
 
-def test_the_penalty_of_a_linear_critic_is_worked_out_for_each_image():
-    slopes = jnp.array([0.5, 3.0]).reshape(2, 1, 1, 1) / 12**0.5  # of norms 0.5 and 3
-    real, fake = jax.random.normal(KEY, (2, 2, 2, 2, 3))
-    penalty = partial(gradient_penalty, lambda x: (x * slopes).sum(axis=(1, 2, 3)), real, fake, KEY)
-    assert float(penalty()) == pytest.approx((0.5**2 + 2**2) / 2, rel=1e-5)
-    assert float(penalty(one_sided=True)) == pytest.approx(2**2 / 2, rel=1e-5)
+def test_the_penalty_of_a_linear_critic_is_worked_out_for_each_image_and_each_map():
+    weights = jnp.array([0.5, 3.0]).reshape(2, 1, 1, 1) / 12**0.5  # of norms 0.5 and 3
+    real, fake = jax.random.normal(KEY, (2, 2, 2, 2, 2, 3))
+
+    def score(maps):
+        return (maps[0] * weights + maps[1] * 2 * weights).sum(axis=(1, 2, 3))
+
+    penalty = partial(gradient_penalty, score, list(real), list(fake), KEY)
+    assert float(penalty()) == pytest.approx((0.5**2 + 2**2) / 2 + 5**2 / 2, rel=1e-5)
+    assert float(penalty(one_sided=True)) == pytest.approx(2**2 / 2 + 5**2 / 2, rel=1e-5)
+
+
+def test_boxes_follow_the_augmented_image_and_gradients_pass_through():
+    image = jnp.full((32, 32, 3), -1.0).at[8:14, 10:22].set(1)
+    box = jnp.array([[10, 8, 22, 14]]) / 32
+    augment = partial(diff_augment, CriticSettings(), image=image, boxes=box)
+    images, boxes = jax.jit(jax.vmap(augment))(jax.random.split(KEY, 12))
+    for one, [moved] in zip(np.asarray(images), np.asarray(boxes), strict=True):
+        rows, columns = np.nonzero(one[..., 0] == one.max())
+        bright = columns.min(), rows.min(), columns.max() + 1, rows.max() + 1
+        np.testing.assert_allclose(bright, 32 * moved)
+    assert len(np.unique(boxes[:, 0], axis=0)) > 6
+    assert images.max(axis=(1, 2, 3)).std() > 0.1
+    assert jax.jit(jax.grad(lambda x: augment(KEY, image=x)[0].sum()))(image)[16, 16].all()

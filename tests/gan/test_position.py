@@ -68,6 +68,14 @@ def test_only_the_log_error_pulls_where_the_detector_is_sure_of_nothing():
     assert abs(pull("squared")) < 1e-4
 
 
+def test_an_anchor_that_the_detector_learned_to_fire_on_is_no_false_positive():
+    anchors = jnp.array([[0, 0, 0.5, 0.5], [0, 0, 0.5, 0.225]])  # at IoUs of 1 and 0.45
+    sure = Predictions(jnp.log(jnp.array([[[0.99, 0.01]] * 2])), jnp.zeros((1, 2, 4)), anchors)
+    layout = layout_of([[0, 0, 0.5, 0.5, 0]])
+    assert position_loss(sure, layout, match_iou=0.4)[1]["confidence_loss"] < 0.02
+    assert position_loss(sure, layout, match_iou=0.5)[1]["confidence_loss"] > 2
+
+
 def test_an_empty_layout_asks_only_for_no_objects():
     seen = predictions([[0.2, 0.6, 0.2], [0.3, 0.1, 0.6]])
     _, parts = position_loss(seen, layout_of([]))

@@ -8,9 +8,11 @@ import numpy as np
 import pytest
 
 import ctxaug_jax as ca
-from ctxaug_jax.gan.generator import Generator
+from ctxaug_jax.gan.position import detector_loss
 from ctxaug_jax.gan.training import realest
 from ctxaug_jax.loaders.layouts import LayoutBatch
+from ctxaug_jax.networks.backend import target_platform
+from ctxaug_jax.networks.pretrained import load_backbone
 from ctxaug_jax.training.mesh import make_mesh, replicate, shard
 from tests.gan.tiny import CLASSES, layout_of, tiny_detector, tiny_settings
 from tests.lowering import lower_for_accelerators
@@ -34,8 +36,8 @@ def detector(tiny_backbone):
 
 
 @pytest.fixture(scope="module")
-def steered(detector):
-    settings = tiny_settings()
+def steered(detector, tiny_backbone):
+    settings = tiny_settings(backbone=tiny_backbone, position=ca.PositionSettings(strength=None))
     generator, state = ca.init_gan(CLASSES, settings, detector)
     return jax.jit(ca.make_gan_step(generator, settings, detector.network)), state
 
@@ -45,7 +47,7 @@ def test_the_detectors_labels_are_matched_by_name(steered):
 
 
 @pytest.mark.device
-def test_the_detector_alone_teaches_every_layer_and_never_changes(steered, detector):
+def test_the_detector_alone_teaches_every_layer(steered):
     step, state = steered
     # A critic whose weights are all zero stays so, and gives the generator no gradient.
     mute = state.critic.replace(params=jax.tree.map(jnp.zeros_like, state.critic.params))
@@ -53,8 +55,31 @@ def test_the_detector_alone_teaches_every_layer_and_never_changes(steered, detec
     after, _ = step(after, BATCH, KEY)
     assert not any(changes(mute.params, after.critic.params))
     assert all(changes(state.generator.params, after.generator.params))
-    assert not any(changes(detector.variables, after.detector.variables))
     assert all(metrics[name] > 0 for name in ("box_loss", "confidence_loss", "class_loss"))
+
+
+def test_the_critics_backbone_keeps_its_pretrained_weights(steered, tiny_backbone):
+    step, state = steered
+    after, (_, pretrained) = step(state, BATCH, KEY)[0].critic, load_backbone(tiny_backbone)
+    assert all(changes(state.critic.params["head0_input"], after.params["head0_input"]))
+    for collection, parts in pretrained.items():
+        used = after.variables[collection]["backbone"]
+        assert not any(changes({name: parts[name] for name in used}, used))
+
+
+def test_the_detector_is_frozen_so_no_image_changes_what_it_makes_of_another(detector):
+    network = replace(detector.network, frozen_norms=())  # as `load_detector` gives it
+    settings = tiny_settings(position=ca.PositionSettings(augment=False))
+
+    @jax.jit
+    @jax.grad
+    def grads(images):
+        return detector_loss(network, detector.variables, images, LAYOUT, settings, KEY)[0]
+
+    images = jnp.asarray(BATCH.images / 127.5 - 1)
+    before, after = grads(images), grads(images.at[1:].multiply(-0.3))
+    assert np.abs(before[0]).max() > 0
+    np.testing.assert_array_equal(before[0], after[0])
 
 
 @pytest.mark.device
@@ -79,7 +104,7 @@ def test_two_devices_give_the_losses_of_one(steered):
 
 
 def test_the_papers_step_one_with_its_stabilisers_under_pmap():
-    critic = ca.CriticSettings(width=4, layers=1, spectral_norm=True, input_noise=0.1)
+    critic = replace(tiny_settings().critic, spectral_norm=True, input_noise=0.1)
     settings = tiny_settings("mask", critic=critic, critic_updates=2, generator_updates=3)
     generator, state = ca.init_gan(CLASSES, settings)
     step = jax.pmap(
@@ -96,9 +121,10 @@ def test_the_papers_step_one_with_its_stabilisers_under_pmap():
     assert not any(changes(after, jax.device_get(step(state, halves(moved), KEY)[0])))
 
 
-def test_the_detector_sees_the_realest_images_that_have_objects():
+def test_the_detector_sees_the_images_with_objects_that_are_closest_to_their_real_partners():
     layout = LAYOUT._replace(valid=LAYOUT.valid & np.array([[True], [False], [True], [True]]))
-    assert realest(jnp.array([-3.0, 9, -1, -2]), layout, 0.4).tolist() == [2, 3]
+    fake, real = jnp.array([50.0, 9, -1, -22]), jnp.array([53.0, 0, 0, -20])
+    assert realest(fake, real, layout, 0.4).tolist() == [2, 3]
 
 
 def test_the_recipes_fit_each_other():
@@ -109,19 +135,17 @@ def test_the_recipes_fit_each_other():
     assert critic.network.input_size == paper.generator.size == ca.GanSettings().generator.size
 
 
-@pytest.mark.parametrize("augment", [True, False])
-def test_step_two_lowers_for_accelerators(steered, detector, monkeypatch, augment):
-    monkeypatch.setattr(jax, "default_backend", lambda: "tpu")
-    settings = replace(tiny_settings(), position=ca.PositionSettings(augment=augment))
-    generator = Generator(len(CLASSES), settings.generator)
+def test_the_default_step_lowers_for_accelerators(detector, tiny_backbone):
+    usual = ca.GanSettings()
+    settings = replace(usual, critic=replace(usual.critic, backbone=tiny_backbone))
+    generator, state = ca.init_gan(CLASSES, settings, detector)
     step = ca.make_gan_step(generator, settings, detector.network)
-    leaves, structure = jax.tree.flatten((steered[1], BATCH))
-    exported = lower_for_accelerators(
-        lambda leaves, key: jax.tree.leaves(step(*jax.tree.unflatten(structure, leaves), key)),
-        leaves,
-        KEY,
-        # The penalty's, for two platforms: two layers forward, three back to the image, two forward
-        # again, and the three kernels' gradients.
-        float32_convolutions=2 * (2 + 3 + 2 + 3),
-    )
-    assert "stablehlo.convolution" in exported.mlir_module()
+    batch = BATCH._replace(images=np.zeros((4, 64, 64, 3), np.uint8))
+    leaves, structure = jax.tree.flatten((state, batch))
+    with target_platform("tpu"):
+        lower_for_accelerators(
+            lambda leaves, key: jax.tree.leaves(step(*jax.tree.unflatten(structure, leaves), key)),
+            leaves,
+            KEY,
+            float32_convolutions=0,
+        )

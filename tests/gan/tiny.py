@@ -7,9 +7,12 @@ import ctxaug_jax as ca
 CLASSES = ("boat", "car", "plane")
 
 
-def tiny_settings(conditioning="soft", **changes):
+def tiny_settings(conditioning="soft", backbone=None, **changes):
+    """With a backbone, the default critic. Without one, the patch critic, which compiles sooner."""
     shape = ca.GeneratorSettings(size=16, width=4, conditioning=conditioning)
-    recipe = {"steps": 6, "batch_size": 4, "critic": ca.CriticSettings(width=4, layers=1)}
+    critic = ca.CriticSettings(backbone=backbone, width=4, layers=1, augment=bool(backbone))
+    recipe = {"steps": 6, "batch_size": 4, "critic": critic, "window": None}
+    recipe["detectors"] = ca.GanDetectorsSettings(steps=0)
     return ca.GanSettings(generator=shape, **recipe | changes)
 
 

@@ -4,10 +4,10 @@ import jax
 import numpy as np
 import pytest
 
-import ctxaug_jax as ca
 from ctxaug_jax.gan.critic import Critic
 from ctxaug_jax.gan.generator import Generator, draw_noise
-from ctxaug_jax.gan.training import critic_loss
+from ctxaug_jax.gan.loss import critic_loss
+from ctxaug_jax.gan.settings import CriticSettings
 from tests.gan.tiny import layout_of
 from tests.scripts.bridge import channels_first, share_weights, tensor
 
@@ -30,16 +30,16 @@ def test_the_generators_agree():
 
 
 def test_the_critics_losses_and_gradients_agree():
-    ours, theirs = Critic(2, 64), baseline.Critic(2)
+    ours, theirs = Critic(2, 64, CriticSettings(backbone=None, loss="wgan-gp")), baseline.Critic(2)
     real, fake = jax.random.uniform(KEY, (2, 2, 64, 64, 3), minval=-1)
     variables = share_weights(jax.eval_shape(ours.init, KEY, real, LAYOUT), theirs, 0.2)
-    mix = jax.random.uniform(jax.random.split(KEY, 3)[2], (2, 1, 1, 1))
+    mix = jax.random.uniform(KEY, (2, 1, 1, 1))
     images = map(channels_first, (real, fake))
     expected = baseline.critic_loss(theirs, *images, tuple(map(tensor, LAYOUT)), tensor(mix))
     expected.backward()
 
     def loss(variables):
-        return critic_loss(ours, ca.GanSettings(), variables, (real, fake, LAYOUT), KEY)
+        return critic_loss(ours, variables, ([real], [fake], LAYOUT), KEY)
 
     (value, aux), grads = jax.jit(jax.value_and_grad(loss, has_aux=True))(variables)
     assert aux.metrics["gradient_penalty"] > 0.1

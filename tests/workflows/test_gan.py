@@ -18,7 +18,9 @@ from tests.gan.tiny import CLASSES, tiny_detector, tiny_settings
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
 
-SETTINGS = tiny_settings(sheets=2, checkpoint_seconds=0)
+SETTINGS = tiny_settings(
+    sheets=2, checkpoint_seconds=0, position=ca.PositionSettings(strength=None)
+)
 BOX = [8, 8, 24, 28]
 
 
@@ -93,6 +95,55 @@ def test_another_detector_is_refused(job, model, gan, tmp_path):
     stranger = ca.Detector(gan.detector.network, {}, ("boat", "bus", "plane"), (1, 2, 3))
     with pytest.raises(ca.CtxaugError, match="doesn't know 'car'"):
         ca.train_gan(data, tmp_path, SETTINGS, stranger)
+
+
+def test_a_run_from_before_the_windows_and_the_projected_critic_goes_on(
+    job, model, tmp_path, capsys
+):
+    def as_then(settings):
+        for name in ("classes", "window", "detectors"):
+            del settings[name]
+        for name in ("backbone", "upsample", "loss", "augment"):
+            del settings["critic"][name]
+        del settings["position"]["strength"]
+        return settings
+
+    out = shutil.copytree(model, tmp_path / "gan")
+    (out / "run.json").write_text(json.dumps(as_then(json.loads((out / "run.json").read_text()))))
+    (tmp_path / "recipe.yaml").write_text(yaml.safe_dump(as_then(to_plain(SETTINGS))))
+    flags = "--config", tmp_path / "recipe.yaml", "--detector", job / "detector", "--out", out
+    assert main(["train-gan", *map(str, (job / "data", *flags))]) == 0
+    assert "Resumed from step 6" in capsys.readouterr().err
+
+
+def test_one_command_trains_both_detectors_on_the_chosen_classes(
+    tiny_backbone, tmp_path, monkeypatch
+):
+    trained = []
+
+    def train_detector(data, out, options):
+        trained.append((data.classes, len(data), options.backbone, options.network.input_size))
+        return tiny_detector(tiny_backbone, data.classes)
+
+    monkeypatch.setattr("ctxaug_jax.workflows.gan_detectors.train_detector", train_detector)
+    monkeypatch.setattr("ctxaug_jax.workflows.train_gan.train", lambda _, state, *a, **k: state)
+    detectors = ca.GanDetectorsSettings(backbone="small", confirming_backbone="large")
+    options = tiny_settings(classes=("plane", "car"), window=(1.2, 1.5), detectors=detectors)
+    ca.train_gan(squares([0, 1, 2, 2]), tmp_path / "gan", options)
+    assert trained == [(("car", "plane"), 3, name, 16) for name in ("small", "large")]
+    gan = ca.load_gan(tmp_path / "gan")
+    assert (gan.classes, gan.category_ids, gan.window) == (("car", "plane"), (6, 9), (1.2, 1.5))
+    assert gan.detector.classes == gan.confirming_detector.classes == gan.classes
+    with pytest.raises(ca.CtxaugError, match="no class 'bus'"):
+        ca.train_gan(squares([0]), tmp_path / "other", replace(options, classes=("bus",)))
+
+
+def test_labels_are_confirmed_by_the_detector_that_did_not_steer(gan, tmp_path, caplog):
+    both = replace(gan, confirming_detector=SeesBoats())
+    assert ca.generate(both, tmp_path / "a", 2, boxes=squares([0])).drawn == 2
+    assert not caplog.text
+    ca.generate(replace(gan, detector=SeesBoats()), tmp_path / "b", 2, boxes=squares([0]))
+    assert "the one that steered it confirms" in caplog.text
 
 
 @pytest.mark.parametrize("format", ["coco", "voc", "yolo"])

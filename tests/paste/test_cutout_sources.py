@@ -1,0 +1,58 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import ctxaug_jax as ca
+from ctxaug_jax.cli.main import main
+from ctxaug_jax.masks import estimate
+from tests.paste.builders import dataset_of, disc, sample_of, save_cutout
+
+
+def photo(number, label=0, id=None):
+    sample = sample_of(disc(100, 100, 30), id=id or f"p{number}", labels=[label])
+    blocks = np.random.default_rng(number).integers(256, size=(8, 8, 3), dtype=np.uint8)
+    return replace(sample, image=blocks.repeat(25, 0).repeat(25, 1))
+
+
+def names(paste):
+    return sorted(source.image for source in paste.bank.sources)
+
+
+def test_held_out_images_of_either_set_give_no_cutouts():
+    data = dataset_of(photo(0), photo(1), splits={"train": ["p0"], "test": ["p1"]})
+    splits = {"train": ["p2", "renamed"], "val": ["p3"]}
+    donors = dataset_of(photo(2), photo(1, id="renamed"), photo(3), splits=splits)
+    assert names(ca.CopyPaste.fit(data, cutouts=donors)) == ["p2"]
+    with pytest.raises(ca.CtxaugError, match="'val' is held out"):
+        ca.CopyPaste.fit(data, cutouts=donors.split("val"))
+
+
+def test_classes_are_matched_by_name_and_others_come_only_if_asked_for_or_alone():
+    data = dataset_of(photo(0), classes=("cat", "dog"))
+    donors = dataset_of(photo(1, 0), photo(2, 1), classes=("truck", "Dog"))
+    paste = ca.CopyPaste.fit(data, cutouts=donors)
+    assert (paste.classes, names(paste)) == (("cat", "dog"), ["p2"])
+    assert paste.bank.entries["label"].tolist() == [1]
+    asked = ca.CopyPaste.fit(data, settings=ca.PasteSettings(classes=("truck",)), cutouts=donors)
+    for paste in (asked, ca.CopyPaste.fit(data, cutouts=donors.subset([0]))):
+        assert (paste.classes, names(paste)) == (("cat", "dog", "truck"), ["p1"])
+
+
+def test_confirmed_generated_objects_get_masks_and_are_pasted(tmp_path, monkeypatch):
+    mask = ca.Bitmap.from_window(disc(100, 100, 30), 0, 0, (200, 200), estimated=True)
+    monkeypatch.setattr(estimate, "_load_segmenter", lambda *_: lambda _, rows: [mask] * len(rows))
+    drawn = [replace(photo(n, id=id), masks=()) for n, id in enumerate(["made", "unconfirmed_1"])]
+    ca.save_dataset(dataset_of(*drawn), tmp_path / "generated")
+    ca.save_dataset(dataset_of(sample_of(disc(30, 30, 25))), tmp_path / "data")
+    flags = "--cutouts", tmp_path / "generated", "--copies", 3, "--out", tmp_path / "out"
+    assert main(["augment", *map(str, (tmp_path / "data", *flags))]) == 0
+    written = ca.load_dataset(tmp_path / "out").records
+    assert {donor for record in written for donor in record.donors} == {"made"}
+
+
+def test_a_class_called_masks_does_not_make_a_folder_of_cutouts_a_data_set(tmp_path):
+    for name in ("masks", "images"):
+        save_cutout(tmp_path / name / "a.png", disc(100, 100, 60))
+    paste = ca.CopyPaste.fit(dataset_of(photo(0)), cutouts=tmp_path)
+    assert names(paste) == ["images/a.png", "masks/a.png"]
