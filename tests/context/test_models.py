@@ -90,11 +90,13 @@ def test_the_tile_model_lowers_for_accelerators(tile_model, as_on_an_accelerator
     lower_for_accelerators(describe_tiles, architecture, variables["backbone"], pixels)
     features = np.zeros((2, 25, variables["whitening"]["matrix"].shape[1]), f32)
     tiles, boxes = np.zeros((2, 25, 4), f32), np.zeros((2, 4, 4), f32)
-    lower_for_accelerators(score_tiles, variables["params"], features[0], tiles[0], BOXES)
+    lower_for_accelerators(
+        score_tiles, variables["params"], features[0], tiles[0], BOXES, convolves=False
+    )
     labels, held_out = np.zeros((2, 4), np.int32), np.zeros((2, 4), bool)
     batch = TileBatch(features, tiles, np.zeros((2, 25, 3), f32), boxes, labels, held_out)
     gradient = jax.grad(tile_loss, has_aux=True)
-    lower_for_accelerators(gradient, variables, batch, jax.random.key(0))
+    lower_for_accelerators(gradient, variables, batch, jax.random.key(0), convolves=False)
 
 
 def test_the_crop_model_lowers_for_accelerators(crop_model, as_on_an_accelerator):

@@ -37,7 +37,7 @@ def detector(tiny_backbone):
 
 @pytest.fixture(scope="module")
 def steered(detector, tiny_backbone):
-    settings = tiny_settings(backbone=tiny_backbone, position=ca.PositionSettings(strength=None))
+    settings = tiny_settings(backbone=tiny_backbone, learning_rate=3e-3)
     generator, state = ca.init_gan(CLASSES, settings, detector)
     return jax.jit(ca.make_gan_step(generator, settings, detector.network)), state
 
@@ -147,5 +147,7 @@ def test_the_default_step_lowers_for_accelerators(detector, tiny_backbone):
             lambda leaves, key: jax.tree.leaves(step(*jax.tree.unflatten(structure, leaves), key)),
             leaves,
             KEY,
-            float32_convolutions=0,
+            # The penalty's, for two platforms, in four heads of 18 layers in all: forward but for
+            # the outputs, back to the features, forward again, and the kernels' gradients.
+            float32_convolutions=2 * (14 + 18 + 14 + 18),
         )

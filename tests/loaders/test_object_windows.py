@@ -51,7 +51,7 @@ def test_no_window_shows_an_object_of_another_class():
         ca.gan_images(data, 32, None, ["blue"])
 
 
-@pytest.mark.parametrize("flags", [{"crowd": [False, True]}, {"scores": (0.9, 0.8)}])
+@pytest.mark.parametrize("flags", [{"crowd": np.array([False, True])}, {"scores": (0.9, 0.8)}])
 def test_crowds_and_pseudo_labels_are_not_learned_from(flags):
     data = painted([[100, 100, 200, 200], [150, 150, 250, 250]], [0, 0], **flags)
     with pytest.raises(ca.CtxaugError, match="has no object"):

@@ -20,8 +20,8 @@ def names(paste):
 
 
 def test_held_out_images_of_either_set_give_no_cutouts():
-    data = dataset_of(photo(0), photo(1), splits={"train": ["p0"], "test": ["p1"]})
-    splits = {"train": ["p2", "renamed"], "val": ["p3"]}
+    data = dataset_of(photo(0), photo(1), splits={"train": ("p0",), "test": ("p1",)})
+    splits = {"train": ("p2", "renamed"), "val": ("p3",)}
     donors = dataset_of(photo(2), photo(1, id="renamed"), photo(3), splits=splits)
     assert names(ca.CopyPaste.fit(data, cutouts=donors)) == ["p2"]
     with pytest.raises(ca.CtxaugError, match="'val' is held out"):
