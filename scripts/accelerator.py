@@ -16,7 +16,7 @@ from pathlib import Path
 import tyro
 from benchmark import QUIET, ROWS
 
-from ctxaug_jax.output import write_atomically
+from ctxaug_jax.storage.output import write_atomically
 
 ROOT = Path(__file__).resolve().parents[1]
 CTXAUG = sys.executable, "-m", "ctxaug_jax"
@@ -67,7 +67,7 @@ def main(
     Args:
         data: A data set with masks.
         out: Where the logs and the results go.
-        peer_python: An interpreter that has `contenders/requirements.txt`.
+        peer_python: An interpreter that has `baselines/requirements.txt`.
         split: The split to learn from.
         test_split: The split to score on.
         rows: The benchmark's rows.

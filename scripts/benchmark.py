@@ -25,10 +25,10 @@ import platformdirs
 import tyro
 
 import ctxaug_jax as ca
-from ctxaug_jax.datasets.scenes import make_scenes
+from ctxaug_jax.scenes.landscapes import make_scenes
 
-SCRIPTS = Path(__file__).resolve().parent
-PEER_REQUIREMENTS = SCRIPTS / "contenders" / "requirements.txt"
+ROOT = Path(__file__).resolve().parents[1]
+PEER_REQUIREMENTS = ROOT / "scripts" / "baselines" / "requirements.txt"
 
 # Peers and the hub client would otherwise report their use, or look for updates.
 QUIET = {
@@ -47,8 +47,8 @@ class Row:
 
     Attributes:
         work: In words.
-        ours: `module:function` in `contenders/`.
-        peers: Likewise. A PyTorch one runs once in each mode that suits the machine.
+        ours: `module:function` in `benchmarks/`.
+        peers: Likewise, in `baselines/`. A PyTorch one runs once in each mode that suits it.
     """
 
     work: str
@@ -105,8 +105,8 @@ ROWS = {
 }
 
 
-class Contender:
-    """A running `contenders.worker`."""
+class Worker:
+    """A running `scripts.benchmarks.worker`."""
 
     def __init__(self, name: str, process: subprocess.Popen[str]) -> None:
         self.name, self._process = name, process
@@ -127,7 +127,7 @@ class Contender:
     def summary(self) -> dict[str, Any]:
         times = [1000 * turn["seconds"] for turn in self.turns]
         return {
-            "contender": self.name,
+            "side": self.name,
             "median_ms": statistics.median(times),
             "range_ms": [min(times), max(times)],
             "peak_mb": self.turns[-1]["peak_mb"],
@@ -136,19 +136,19 @@ class Contender:
 
 
 @contextmanager
-def start(python: Path, name: str, inputs: Path) -> Iterator[Contender]:
-    command = [python, "-m", "contenders.worker", name, inputs]
+def start(python: Path, name: str, inputs: Path) -> Iterator[Worker]:
+    command = [python, "-m", "scripts.benchmarks.worker", name, inputs]
     pipe, env = subprocess.PIPE, os.environ | QUIET | SHARING
     with subprocess.Popen(
-        command, cwd=SCRIPTS, env=env, stdin=pipe, stdout=pipe, text=True
+        command, cwd=ROOT, env=env, stdin=pipe, stdout=pipe, text=True
     ) as process:
-        yield Contender(name, process)
+        yield Worker(name, process)
 
 
 @cache
 def torch_modes(peer_python: Path) -> list[str]:
-    question = "from contenders.torch_tools import modes_here; print(*modes_here())"
-    return subprocess.check_output([peer_python, "-c", question], cwd=SCRIPTS, text=True).split()
+    question = "from scripts.baselines.torch_tools import modes_here; print(*modes_here())"
+    return subprocess.check_output([peer_python, "-c", question], cwd=ROOT, text=True).split()
 
 
 def measure(name: str, peer_python: Path, inputs: Path, turns: int) -> dict[str, Any]:
@@ -157,11 +157,11 @@ def measure(name: str, peer_python: Path, inputs: Path, turns: int) -> dict[str,
     names = [f"{peer}:{mode}" for peer in row.peers for mode in modes] or row.peers
     sides = [(Path(sys.executable), row.ours), *((peer_python, peer) for peer in names)]
     with ExitStack() as stack:
-        contenders = [stack.enter_context(start(*side, inputs)) for side in sides]
+        workers = [stack.enter_context(start(*side, inputs)) for side in sides]
         for _ in range(turns):
-            for contender in contenders:
-                contender.take_turn()
-    ours, *peers = (contender.summary() for contender in contenders)
+            for worker in workers:
+                worker.take_turn()
+    ours, *peers = (worker.summary() for worker in workers)
     for peer in peers:
         peer["ratio"] = peer["median_ms"] / ours["median_ms"]
     ratio = min(peer["ratio"] for peer in peers)
@@ -174,7 +174,7 @@ def show(result: dict[str, Any]) -> None:
         low, high = side["range_ms"]
         ratio = f"{side['ratio']:.2f}x" if "ratio" in side else ""
         print(
-            f"  {side['contender']:<36}{ratio:>8}{side['median_ms']:>10.2f} ms "
+            f"  {side['side']:<36}{ratio:>8}{side['median_ms']:>10.2f} ms "
             f"({low:.2f} to {high:.2f}), "
             f"warm-up {side['warm_up_seconds']:.1f} s, peak {side['peak_mb']:.0f} MB. "
             f"{side['note']}",

@@ -18,7 +18,7 @@ import tyro
 
 import ctxaug_jax as ca
 from ctxaug_jax.cli.main import main
-from ctxaug_jax.evaluation.generated import Verdict
+from ctxaug_jax.evaluation.generated import LabelCheck
 from ctxaug_jax.experiments import run as experiments
 from ctxaug_jax.masks import estimate
 from ctxaug_jax.networks import pretrained
@@ -30,7 +30,7 @@ pytestmark = pytest.mark.usefixtures("quick_compiles")
 
 ROOT = Path(__file__).parents[1]
 PAGES = ["README.md", *sorted(f"docs/{path.name}" for path in ROOT.glob("docs/*.md"))]
-ONLY_PARSED = re.compile(r"scripts/|--hosts|detector_paper|experiments/")
+ONLY_PARSED = re.compile(r"scripts[/.]|--hosts|detector_paper|experiments/")
 TRAINERS = (
     "context.tile_training",
     "context.crop_training",
@@ -81,7 +81,7 @@ def small_world(files, tiny_backbone, tiny_dinov2, tmp_path, monkeypatch):
     monkeypatch.setattr(estimate, "_load_segmenter", lambda *_: lambda _, rows: [None] * len(rows))
     monkeypatch.setattr(demo, "_SCENES", 8)
     monkeypatch.setattr(experiments, "run_trial", first_only)
-    monkeypatch.setattr(generate, "confirm", lambda one, *_: Verdict(one.labels >= 0, 0))
+    monkeypatch.setattr(generate, "confirm", lambda one, *_: LabelCheck(one.labels >= 0, 0))
     for module in TRAINERS:
         monkeypatch.setattr(f"ctxaug_jax.{module}.train", no_steps)
 
@@ -105,6 +105,9 @@ def run_block(block, monkeypatch):
             elif arguments[0].startswith("scripts/"):
                 patch.setattr(sys, "argv", arguments)
                 runpy.run_path(str(ROOT / arguments[0]), run_name="__main__")
+            elif arguments[0] == "-m" and arguments[1].startswith("scripts."):
+                patch.setattr(sys, "argv", arguments[1:])
+                runpy.run_module(arguments[1], run_name="__main__")
 
 
 @pytest.mark.parametrize("page", PAGES)

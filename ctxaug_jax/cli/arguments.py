@@ -9,8 +9,8 @@ from typing import Annotated, TypeVar
 
 import tyro
 
-from ctxaug_jax.buckets import require_local
-from ctxaug_jax.recipes import load_settings
+from ctxaug_jax.core.recipes import load_settings
+from ctxaug_jax.storage.buckets import require_local
 
 T = TypeVar("T")
 

@@ -3,11 +3,11 @@
 from pathlib import Path
 
 from ctxaug_jax.cli.arguments import Flags
+from ctxaug_jax.core.errors import printable
 from ctxaug_jax.datasets.write import Format
-from ctxaug_jax.errors import printable
 from ctxaug_jax.workflows.augment import AugmentSettings, augment
 from ctxaug_jax.workflows.augment_report import REPORT
-from ctxaug_jax.workflows.outcome import Outcome
+from ctxaug_jax.workflows.augment_result import AugmentResult
 
 
 def run(
@@ -36,17 +36,17 @@ def run(
     print_outcome(augment(data, out, settings, format, split, images), out)
 
 
-def print_outcome(outcome: Outcome, out: Path) -> None:
-    images, reached = len(outcome.training), len(outcome.pasted_into)
+def print_outcome(result: AugmentResult, out: Path) -> None:
+    images, reached = len(result.training), len(result.pasted_into)
     print(
-        f"Pasted {len(outcome.pastes)} objects of {(outcome.per_class > 0).sum()} classes into "
+        f"Pasted {len(result.pastes)} objects of {(result.per_class > 0).sum()} classes into "
         f"{reached} of {images} training images ({reached / images:.0%}).\n"
-        f"Wrote the originals and {outcome.copies} augmented copies to {out}."
+        f"Wrote the originals and {result.copies} augmented copies to {out}."
     )
-    if outcome.photos:
-        print(*outcome.photos.summary(), sep="\n")
-    notes = {"Rare, so their images got more copies": outcome.repeated_classes}
-    for note, names in (notes | outcome.paste.shortages()).items():
+    if result.photos:
+        print(*result.photos.summary(), sep="\n")
+    notes = {"Rare, so their images got more copies": result.repeated_classes}
+    for note, names in (notes | result.paste.shortages()).items():
         if names:
             print(printable(f"{note} ({len(names)}): {', '.join(names)}."))
     print(f"Report: {out / REPORT}")

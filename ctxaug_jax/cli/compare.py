@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from ctxaug_jax.cli.experiment import show, with_flags
+from ctxaug_jax.core.recipes import find_recipe
 from ctxaug_jax.experiments.run import run_experiment
 from ctxaug_jax.experiments.settings import Experiment, load_recipe, usual_arms
-from ctxaug_jax.recipes import find_recipe
 
 
 def run(

@@ -2,9 +2,8 @@
 
 from pathlib import Path
 
-from ctxaug_jax.buckets import ModelFolder
-from ctxaug_jax.networks.backend import Precision
-from ctxaug_jax.networks.backend import precision as use_precision
+from ctxaug_jax.networks import backend
+from ctxaug_jax.storage.buckets import ModelFolder
 from ctxaug_jax.workflows.detect import detect
 
 
@@ -18,7 +17,7 @@ def run(
     split: str | None = None,
     draw: Path | None = None,
     draw_above: float = 0.3,
-    precision: Precision = "auto",
+    precision: backend.Precision = "auto",
 ) -> None:
     """Run a trained detector on images.
 
@@ -32,7 +31,7 @@ def run(
         draw_above: The least score of a box that is drawn. The results keep all down to 0.01.
         precision: Of activations. `auto` is bfloat16 on an accelerator, and float32 on a CPU.
     """
-    with use_precision(precision):
+    with backend.precision(precision):
         detections = detect(model, data, out, split, draw, draw_above, images)
     scores = [score for found in detections for score in found.scores.tolist()]
     confident = sum(score >= draw_above for score in scores)

@@ -3,7 +3,7 @@
 from json import dumps
 from pathlib import Path
 
-from ctxaug_jax.errors import printable
+from ctxaug_jax.core.errors import printable
 from ctxaug_jax.evaluation.detections import Evaluation
 from ctxaug_jax.evaluation.metrics import Metric
 from ctxaug_jax.workflows.evaluate import evaluate_results

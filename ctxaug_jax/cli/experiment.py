@@ -4,14 +4,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
+from ctxaug_jax.core.errors import CtxaugError, printable
 from ctxaug_jax.detector.settings import DetectorSettings
-from ctxaug_jax.errors import CtxaugError, printable
 from ctxaug_jax.experiments.report import TABLES, verdicts
 from ctxaug_jax.experiments.results import Results
 from ctxaug_jax.experiments.run import run_experiment
 from ctxaug_jax.experiments.settings import Experiment, load_experiment
-from ctxaug_jax.networks.backend import Precision
-from ctxaug_jax.networks.backend import precision as use_precision
+from ctxaug_jax.networks import backend
 
 T = TypeVar("T", Experiment, DetectorSettings)
 
@@ -30,7 +29,7 @@ def run(
     seeds: tuple[int, ...] | None = None,
     steps: int | None = None,
     backbone: str | None = None,
-    precision: Precision = "auto",
+    precision: backend.Precision = "auto",
     part: tuple[int, int] = (1, 1),
 ) -> None:
     """Train and score a grid of detectors. The same command goes on where it stopped.
@@ -55,7 +54,7 @@ def run(
     if unlabelled:
         experiment = _with_photos(experiment, unlabelled)
     detector = with_flags(experiment.detector, steps=steps, backbone=backbone)
-    with use_precision(precision):
+    with backend.precision(precision):
         show(run_experiment(replace(experiment, detector=detector), out, *part), out)
 
 

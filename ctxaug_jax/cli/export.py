@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from ctxaug_jax.buckets import ModelFolder
 from ctxaug_jax.detector.export import ABOUT, PROGRAM, export_detector
 from ctxaug_jax.detector.model import load_detector
+from ctxaug_jax.storage.buckets import ModelFolder
 
 
 def run(model: ModelFolder, /, *, out: Path) -> None:

@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
-from ctxaug_jax.buckets import ModelFolder
 from ctxaug_jax.cli.arguments import Flags
+from ctxaug_jax.core.errors import CtxaugError
 from ctxaug_jax.datasets.load import load_dataset
 from ctxaug_jax.datasets.write import Format
 from ctxaug_jax.detector.model import load_detector
-from ctxaug_jax.errors import CtxaugError
 from ctxaug_jax.gan.model import load_gan
+from ctxaug_jax.storage.buckets import ModelFolder
 from ctxaug_jax.workflows.generate import REPORT, GenerateSettings, generate
 
 

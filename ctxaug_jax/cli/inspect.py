@@ -7,12 +7,11 @@ from typing import Any
 
 from rich.cells import cell_len
 
+from ctxaug_jax.core.errors import listed, printable
+from ctxaug_jax.core.sample import FLAGS
 from ctxaug_jax.datasets.dataset import Skipped
+from ctxaug_jax.datasets.images.pixel_range import PixelRange
 from ctxaug_jax.datasets.load import load_dataset
-from ctxaug_jax.datasets.pixel_range import PixelRange
-from ctxaug_jax.datasets.splits import listed
-from ctxaug_jax.errors import printable
-from ctxaug_jax.sample import FLAGS
 from ctxaug_jax.workflows.inspection import describe
 
 _COUNTS = ("images", "objects", "masks")

@@ -9,9 +9,8 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from ctxaug_jax.allocator import reuse_freed_memory
-from ctxaug_jax.compilation import default_cache
-from ctxaug_jax.errors import CtxaugError, is_out_of_memory, printable
+from ctxaug_jax.core.errors import CtxaugError, is_out_of_memory, printable
+from ctxaug_jax.runtime.process import COMPILATION_CACHE, reuse_freed_memory
 
 # Each command is the function `run` of the module with its name. Only the chosen one is imported,
 # which keeps `--help` instant and JAX out of the commands that don't need it.
@@ -49,7 +48,7 @@ def _choose_command(argv: Sequence[str]) -> str:
 def _set_up_process() -> None:
     reuse_freed_memory()
     _hide_orbax_tracebacks()
-    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(default_cache()))
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", COMPILATION_CACHE)
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.2")
 
 

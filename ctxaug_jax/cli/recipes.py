@@ -1,7 +1,7 @@
 """`ctxaug recipes`."""
 
-from ctxaug_jax.errors import CtxaugError
-from ctxaug_jax.recipes import shipped_recipes
+from ctxaug_jax.core.errors import CtxaugError
+from ctxaug_jax.core.recipes import shipped_recipes
 
 
 def run(name: str | None = None, /) -> None:

@@ -3,12 +3,11 @@
 from functools import partial
 from pathlib import Path
 
-from ctxaug_jax.buckets import ModelFolder
 from ctxaug_jax.cli.arguments import Flags
 from ctxaug_jax.context.settings import ContextSettings
 from ctxaug_jax.datasets.load import load_dataset
-from ctxaug_jax.networks.backend import Precision
-from ctxaug_jax.networks.backend import precision as use_precision
+from ctxaug_jax.networks import backend
+from ctxaug_jax.storage.buckets import ModelFolder
 from ctxaug_jax.training.distributed import Hosts, join_hosts
 from ctxaug_jax.workflows.train_context import train_context
 
@@ -23,7 +22,7 @@ def run(
     validation_split: str | None = None,
     config: Path | None = None,
     settings: Flags[ContextSettings] = ContextSettings(),
-    precision: Precision = "auto",
+    precision: backend.Precision = "auto",
     hosts: Hosts = Hosts(),
 ) -> None:
     """Train a model of where objects belong. The same command resumes a run that was stopped.
@@ -44,6 +43,6 @@ def run(
     join_hosts(hosts)
     load = partial(load_dataset, data, images=images)
     validation = None if validation_split is None else load(validation_split)
-    with use_precision(precision):
+    with backend.precision(precision):
         model = train_context(load(split), out, settings, validation)
     print(f"Saved a {settings.model} context model of {len(model.classes)} classes in {out}.")

@@ -3,11 +3,10 @@
 from functools import partial
 from pathlib import Path
 
-from ctxaug_jax.buckets import ModelFolder
 from ctxaug_jax.cli.arguments import Flags
 from ctxaug_jax.datasets.load import load_dataset
-from ctxaug_jax.networks.backend import Precision
-from ctxaug_jax.networks.backend import precision as use_precision
+from ctxaug_jax.networks import backend
+from ctxaug_jax.storage.buckets import ModelFolder
 from ctxaug_jax.training.distributed import Hosts, join_hosts
 from ctxaug_jax.workflows.train_detector import TrainDetectorSettings, train_detector
 
@@ -22,7 +21,7 @@ def run(
     validation_split: str | None = None,
     config: Path | None = None,
     settings: Flags[TrainDetectorSettings] = TrainDetectorSettings(),
-    precision: Precision = "auto",
+    precision: backend.Precision = "auto",
     hosts: Hosts = Hosts(),
 ) -> None:
     """Train a detector, pasting on the fly. The same command resumes a run that was stopped.
@@ -42,6 +41,6 @@ def run(
     join_hosts(hosts)
     load = partial(load_dataset, data, images=images)
     validation = None if validation_split is None else load(validation_split)
-    with use_precision(precision):
+    with backend.precision(precision):
         detector = train_detector(load(split), out, settings, validation=validation)
     print(f"Saved a detector of {len(detector.classes)} classes in {out}.")

@@ -2,13 +2,12 @@
 
 from pathlib import Path
 
-from ctxaug_jax.buckets import ModelFolder
 from ctxaug_jax.cli.arguments import Flags
 from ctxaug_jax.datasets.load import load_dataset
 from ctxaug_jax.detector.model import load_detector
 from ctxaug_jax.gan.settings import GanSettings
-from ctxaug_jax.networks.backend import Precision
-from ctxaug_jax.networks.backend import precision as use_precision
+from ctxaug_jax.networks import backend
+from ctxaug_jax.storage.buckets import ModelFolder
 from ctxaug_jax.training.distributed import Hosts, join_hosts
 from ctxaug_jax.workflows.train_gan import train_gan
 
@@ -23,7 +22,7 @@ def run(
     split: str | None = None,
     config: Path | None = None,
     settings: Flags[GanSettings] = GanSettings(),
-    precision: Precision = "auto",
+    precision: backend.Precision = "auto",
     hosts: Hosts = Hosts(),
 ) -> None:
     """Train a generator of labelled images. The same command resumes a run that was stopped.
@@ -43,6 +42,6 @@ def run(
     """
     join_hosts(hosts)
     critic = load_detector(detector) if detector else None
-    with use_precision(precision):
+    with backend.precision(precision):
         gan = train_gan(load_dataset(data, split, images=images), out, settings, critic)
     print(f"Saved a generator of {gan.size} x {gan.size} images in {out}.")

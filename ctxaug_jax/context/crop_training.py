@@ -10,7 +10,6 @@ import numpy as np
 import optax
 from jaxtyping import Array, Bool
 
-from ctxaug_jax import boxes as geometry
 from ctxaug_jax.context.crops import (
     CropModel,
     CropNetwork,
@@ -20,17 +19,18 @@ from ctxaug_jax.context.crops import (
     neighbourhood,
 )
 from ctxaug_jax.context.examples import GROUP
-from ctxaug_jax.context.lesson import Lesson, stop_early
 from ctxaug_jax.context.loss import cross_entropy
 from ctxaug_jax.context.model import ContextDescription
 from ctxaug_jax.context.settings import ContextSettings
-from ctxaug_jax.loaders.batches import Draw, default_workers, load_batches
+from ctxaug_jax.context.train_val_split import TrainValSplit, make_early_stopping
+from ctxaug_jax.core import boxes as geometry
+from ctxaug_jax.loaders.batches import ExampleIndex, default_workers, load_batches
 from ctxaug_jax.loaders.classical import ClassicalSettings, choose_view, render_view
 from ctxaug_jax.networks.pretrained import load_backbone
-from ctxaug_jax.networks.resnet import first_parts
+from ctxaug_jax.networks.resnet import first_stages
+from ctxaug_jax.runs.folder import Run
 from ctxaug_jax.training.loop import train
 from ctxaug_jax.training.mesh import check_batch_size
-from ctxaug_jax.training.run import Run
 from ctxaug_jax.training.step import Aux, Variables, create_state, make_step
 
 _BATCH_SIZE, _LEARNING_RATE, _L2 = 32, 1e-4, 5e-5
@@ -61,15 +61,15 @@ class CropBatch(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class _CropExamples:
-    lesson: Lesson
+    split: TrainValSplit
     among: Bool[np.ndarray, " records"]
     side: int
     classical: ClassicalSettings
 
-    def __call__(self, draw: Draw) -> CropBatch:
+    def __call__(self, draw: ExampleIndex) -> CropBatch:
         rng = draw.rng("context")
-        (index,), (boxes,), (labels,) = self.lesson.examples.draw(rng, 1, self.among)
-        record, slot = self.lesson.records[index], draw.position % GROUP
+        (index,), (boxes,), (labels,) = self.split.examples.draw(rng, 1, self.among)
+        record, slot = self.split.records[index], draw.position % GROUP
         view = choose_view(np.zeros((0, 4)), self.classical, rng)
         pixels = boxes * geometry.extent(record.size)
         canvas, boxes = render_view(record.file.decode(), pixels, view, self.side)
@@ -99,15 +99,15 @@ def crop_schedule(settings: ContextSettings, classes: int) -> tuple[int, Callabl
     return steps, optax.piecewise_constant_schedule(settings.learning_rate or _LEARNING_RATE, drop)
 
 
-def fit_crops(lesson: Lesson, settings: ContextSettings, run: Run | None) -> CropModel:
+def fit_crops(split: TrainValSplit, settings: ContextSettings, run: Run | None) -> CropModel:
     size, batch_size = settings.crop.size, settings.batch_size or _BATCH_SIZE
     check_batch_size(batch_size, jax.device_count())
     architecture, backbone = load_backbone(settings.backbone)
     description = ContextDescription(
-        classes=lesson.classes, settings=settings, architecture=architecture
+        classes=split.classes, settings=settings, architecture=architecture
     )
     network = CropNetwork.of(description)
-    steps, rate = crop_schedule(settings, len(lesson.classes))
+    steps, rate = crop_schedule(settings, len(split.classes))
     optimizer = optax.chain(optax.add_decayed_weights(_L2), optax.adam(rate))
 
     @jax.jit
@@ -116,22 +116,24 @@ def fit_crops(lesson: Lesson, settings: ContextSettings, run: Run | None) -> Cro
 
     variables = {name: {"backbone": tree} for name, tree in backbone.items()}
     variables["params"]["head"] = init_head(jax.random.key(settings.seed))
-    frozen = [f"backbone/{part}" for part in first_parts(settings.crop.frozen_stages)]
+    frozen = [f"backbone/{part}" for part in first_stages(settings.crop.frozen_stages)]
     load = partial(
         load_batches,
-        count=len(lesson.records),
+        count=len(split.records),
         batch_size=batch_size,
         seed=settings.seed,
         host=jax.process_index(),
         hosts=jax.process_count(),
     )
     stopping = None
-    if lesson.examples.counts[lesson.measured].any():
-        held_out = _CropExamples(lesson, lesson.measured, canvas_side(size), _AS_IT_IS)
+    if split.examples.counts[split.in_val].any():
+        held_out = _CropExamples(split, split.in_val, canvas_side(size), _AS_IT_IS)
         fixed = list(load(held_out, steps=min(steps, _HELD_OUT_BATCHES)))
         measure = crop_loss(network, size, train=False)
-        stopping = stop_early(lambda weights, batch: measure(weights, batch, None)[0], fixed, steps)
-    examples = _CropExamples(lesson, lesson.learned, canvas_side(size), _COLOUR_AND_FLIP)
+        stopping = make_early_stopping(
+            lambda weights, batch: measure(weights, batch, None)[0], fixed, steps
+        )
+    examples = _CropExamples(split, split.in_train, canvas_side(size), _COLOUR_AND_FLIP)
     state = train(
         make_step(crop_loss(network, size, train=True), optimizer),
         create_state(variables, optimizer, frozen),

@@ -10,12 +10,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Float32, UInt8
 
-from ctxaug_jax import boxes as geometry
 from ctxaug_jax.context.model import ContextDescription, ContextModel
+from ctxaug_jax.core import boxes as geometry
+from ctxaug_jax.core.sample import Image
 from ctxaug_jax.loaders.classical import resize
 from ctxaug_jax.networks.backend import on_cpu
-from ctxaug_jax.networks.resnet import IMAGENET_MEAN, Architecture, ResNet, first_parts, normalise
-from ctxaug_jax.sample import Image
+from ctxaug_jax.networks.resnet import IMAGENET_MEAN, Architecture, ResNet, first_stages, normalise
 from ctxaug_jax.training.mesh import replicate
 
 # The least share of the image that a neighbourhood shows beside the hole.
@@ -79,7 +79,7 @@ class CropNetwork(nn.Module):
     def __call__(
         self, crops: Float[Array, "batch size size 3"], train: bool = False
     ) -> Float32[Array, "batch outcomes"]:
-        backbone = ResNet(self.architecture, first_parts(self.frozen_stages), name="backbone")
+        backbone = ResNet(self.architecture, first_stages(self.frozen_stages), name="backbone")
         pooled = backbone(normalise(crops), train)["stage4"].astype(jnp.float32).mean((1, 2))
         return nn.Dense(self.classes + 1, kernel_init=nn.initializers.zeros, name="head")(pooled)
 
@@ -112,7 +112,7 @@ class CropModel(ContextModel):
     def _boxes_per_device(self) -> int:
         return 10 if on_cpu() else -(-self.max_candidates // self._mesh.size)
 
-    def count_outcomes(self) -> int:
+    def count_logits(self) -> int:
         crops = jax.ShapeDtypeStruct((1, 32, 32, 3), np.float32)
         network = CropNetwork.of(self.description)
         return jax.eval_shape(network.apply, self.variables, crops).shape[1]

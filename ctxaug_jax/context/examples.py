@@ -6,14 +6,14 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Float32, Int, Int32
 
-from ctxaug_jax import boxes as geometry
-from ctxaug_jax.errors import CtxaugError
+from ctxaug_jax.core import boxes as geometry
+from ctxaug_jax.core.errors import CtxaugError
+from ctxaug_jax.core.sample import Record
 from ctxaug_jax.paste.candidates import ShapeHistogram
-from ctxaug_jax.sample import Record
 
 #: The boxes in a group: one object and three backgrounds, on average.
 GROUP = 4
-#: The label of a box that teaches nothing.
+#: The label of a box that the loss ignores.
 IGNORED = -1
 
 MAX_BACKGROUND_IOU = 0.3
@@ -23,7 +23,7 @@ _MAX_GROWTH = 1.3
 _BACKGROUNDS = 128
 
 
-class Groups(NamedTuple):
+class BoxGroups(NamedTuple):
     """Boxes to learn from, by image: fractional, with the background as the last label."""
 
     images: Int[np.ndarray, " groups"]
@@ -31,7 +31,7 @@ class Groups(NamedTuple):
     labels: Int32[np.ndarray, "groups 4"]
 
 
-class Examples:
+class BoxSampler:
     """Draws training boxes for some records.
 
     Attributes:
@@ -62,11 +62,13 @@ class Examples:
         self._backgrounds = np.stack([np.resize(pool, (_BACKGROUNDS, 4)) for pool in pools])
         self._backgrounds[~self._has_room] = [0, 0, 1, 1]
 
-    def draw(self, rng: np.random.Generator, count: int, among: Bool[np.ndarray, " n"]) -> Groups:
+    def draw(
+        self, rng: np.random.Generator, count: int, among: Bool[np.ndarray, " n"]
+    ) -> BoxGroups:
         """Draw groups from the records that `among` marks, of which one must have an object.
 
         An image's chance grows with the root of its objects, since crowded images would otherwise
-        be learned by heart. Images without objects give only backgrounds, and the others make up
+        be overfitted. Images without objects give only backgrounds, and the others make up
         for them with a second object.
         """
         full, empty = np.sqrt(self.counts) * among, among & (self.counts == 0)
@@ -83,7 +85,7 @@ class Examples:
         boxes = np.where(is_object[..., None], self._objects[objects], backgrounds)
         otherwise = np.where(self._has_room[image], self._background_label, IGNORED)
         labels = np.where(is_object, self._classes[objects], otherwise)
-        return Groups(images, _loosen(boxes, rng), labels.astype(np.int32))
+        return BoxGroups(images, _loosen(boxes, rng), labels.astype(np.int32))
 
 
 def _backgrounds(

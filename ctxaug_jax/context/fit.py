@@ -4,13 +4,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from ctxaug_jax.context.crop_training import fit_crops
-from ctxaug_jax.context.lesson import make_lesson
 from ctxaug_jax.context.model import ContextModel
 from ctxaug_jax.context.settings import ContextSettings
 from ctxaug_jax.context.tile_head import MEMBERS
 from ctxaug_jax.context.tile_training import fit_tiles
+from ctxaug_jax.context.train_val_split import make_train_val_split
 from ctxaug_jax.datasets.dataset import Dataset
-from ctxaug_jax.training.run import Run
+from ctxaug_jax.runs.folder import Run
 
 
 def fit_context_model(
@@ -32,8 +32,10 @@ def fit_context_model(
     data = data.training_split()
     model: ContextModel
     if settings.model == "crop":
-        model = fit_crops(make_lesson(data, validation, settings, 1), settings, run)
+        model = fit_crops(make_train_val_split(data, validation, settings, 1), settings, run)
     else:
-        model = fit_tiles(make_lesson(data, validation, settings, MEMBERS), settings, run, cache)
+        model = fit_tiles(
+            make_train_val_split(data, validation, settings, MEMBERS), settings, run, cache
+        )
     model.description = replace(model.description, pixel_range=data.pixel_range)
     return model

@@ -12,13 +12,13 @@ import numpy as np
 from jaxtyping import Array, Float32
 from numpy.typing import ArrayLike
 
-from ctxaug_jax import boxes as geometry
 from ctxaug_jax.context.settings import ContextSettings
-from ctxaug_jax.datasets.pixel_range import PixelRange
-from ctxaug_jax.errors import CtxaugError
+from ctxaug_jax.core import boxes as geometry
+from ctxaug_jax.core.errors import CtxaugError
+from ctxaug_jax.core.sample import Image, check_image
+from ctxaug_jax.core.settings import settings
+from ctxaug_jax.datasets.images.pixel_range import PixelRange
 from ctxaug_jax.networks.resnet import Architecture
-from ctxaug_jax.sample import Image, check_image
-from ctxaug_jax.settings import settings
 from ctxaug_jax.training.mesh import make_mesh, pad_rows, replicate, shard
 from ctxaug_jax.training.model_files import save_model
 from ctxaug_jax.training.step import Variables
@@ -88,7 +88,7 @@ class ContextModel(ABC):
         """How many each device scores in one call. A fixed number means one compilation."""
 
     @abstractmethod
-    def count_outcomes(self) -> int:
+    def count_logits(self) -> int:
         """How many scores the weights give a box, found without computing any."""
 
     @abstractmethod

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
-from ctxaug_jax.settings import Seed, settings
+from ctxaug_jax.core.settings import Seed, settings
 
 #: The backbone that has no weights: colour statistics. It suits the demo's scenes, not photos.
 PIXELS = "pixels"

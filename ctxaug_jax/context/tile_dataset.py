@@ -9,17 +9,17 @@ import jax
 import numpy as np
 from jaxtyping import Float32, UInt8
 
-from ctxaug_jax.context.tile_features import cut_tiles, describe_tiles, fit_whitening, whiten
+from ctxaug_jax.context.tile_features import cut_tiles, embed_tiles, fit_whitening, whiten
 from ctxaug_jax.context.tiles import tiles_digest
+from ctxaug_jax.core.sample import Record
 from ctxaug_jax.networks.backend import on_cpu
 from ctxaug_jax.networks.resnet import Architecture
-from ctxaug_jax.parallel import thread_map
-from ctxaug_jax.resuming import Arrays, in_parts
-from ctxaug_jax.sample import Record
+from ctxaug_jax.runtime.parallel import thread_map
+from ctxaug_jax.storage.parts import Arrays, in_parts
 from ctxaug_jax.training.mesh import gather, make_mesh, pad_rows, replicate, shard
 
 
-class DescribedImages(NamedTuple):
+class DatasetFeatures(NamedTuple):
     """Each image's features and the digest of its tiles, and the whitening that made them."""
 
     features: Float32[np.ndarray, "images tiles dimensions"]
@@ -28,10 +28,13 @@ class DescribedImages(NamedTuple):
     matrix: Float32[np.ndarray, "raw dimensions"]
 
 
-def describe_images(
-    records: Sequence[Record], architecture: Architecture | None, backbone: Any, notes: Path | None
-) -> DescribedImages:
-    """Describe the images, taking up what an earlier start of the same run left in `notes`."""
+def embed_dataset(
+    records: Sequence[Record],
+    architecture: Architecture | None,
+    backbone: Any,
+    cache_dir: Path | None,
+) -> DatasetFeatures:
+    """Embed the images, taking up what an earlier start of the same run left in `cache_dir`."""
     whitening: Arrays = {}
 
     def describe(indices: Sequence[int], advance: Callable[[], None]) -> Arrays:
@@ -49,15 +52,15 @@ def describe_images(
     # Shuffled, so that the first images are a fair sample even of a sorted data set.
     order, parts = np.random.default_rng(0).permutation(len(records)), []
     # Hosts work in step, so one must not find a part that another is still to compute.
-    notes = notes if jax.process_count() == 1 else None
-    for part in in_parts(describe, order.tolist(), notes, "Describing images"):
+    cache_dir = cache_dir if jax.process_count() == 1 else None
+    for part in in_parts(describe, order.tolist(), cache_dir, "Describing images"):
         whitening = whitening or {name: part[name] for name in ("mean", "matrix")}
         parts.append(part)
     features, digests = (
         np.concatenate([part.pop(name) for part in parts])[np.argsort(order)]
         for name in ("features", "digests")
     )
-    return DescribedImages(features, digests, **whitening)
+    return DatasetFeatures(features, digests, **whitening)
 
 
 def _raw_features(
@@ -76,5 +79,5 @@ def _raw_features(
 
     for turn, batch in enumerate(thread_map(prepare, turns[:, jax.process_index()])):
         tiles, digests = shard(batch, mesh)
-        results = gather((describe_tiles(architecture, backbone, tiles), digests), mesh)
+        results = gather((embed_tiles(architecture, backbone, tiles), digests), mesh)
         yield from islice(zip(*results, strict=True), len(records) - turn * size)

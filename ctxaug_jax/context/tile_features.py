@@ -1,4 +1,4 @@
-"""Cutting an image into tiles, and describing each tile from its own pixels alone."""
+"""Cutting an image into tiles, and embedding each tile from its own pixels alone."""
 
 from functools import partial
 from itertools import product
@@ -10,10 +10,10 @@ import numpy as np
 import scipy.linalg
 from jaxtyping import Array, Float, Float32, Int, UInt8
 
-from ctxaug_jax.boxes import extent
+from ctxaug_jax.core.boxes import extent
+from ctxaug_jax.core.sample import Image
 from ctxaug_jax.loaders.classical import resize
 from ctxaug_jax.networks.resnet import Architecture, ResNet, normalise
-from ctxaug_jax.sample import Image
 
 GRID, SIDE = 5, 64
 DIMENSIONS = 256
@@ -44,7 +44,7 @@ def cut_tiles(image: Image) -> Tiles:
 
 
 @partial(jax.jit, static_argnums=0)
-def describe_tiles(
+def embed_tiles(
     architecture: Architecture | None, backbone: Any, tiles: UInt8[Array, "images tiles s s 3"]
 ) -> Float32[Array, "images tiles features"]:
     """Pooled features of the backbone's last two stages; with no backbone, local colours."""
@@ -64,7 +64,7 @@ def fit_whitening(features: Float32[np.ndarray, "tiles features"]) -> dict[str, 
     """Find the leading principal components of standardised features.
 
     They are scaled only halfway to equal variance: the weak ones are mostly noise, which the head
-    would learn by heart.
+    would overfit.
     """
     mean, spread = features.mean(0), features.std(0)
     spread += 0.1 * spread.mean() + 1e-6

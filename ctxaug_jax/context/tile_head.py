@@ -9,9 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, UInt8
 
-from ctxaug_jax import boxes as geometry
+from ctxaug_jax.core import boxes as geometry
 
-#: Heads that are trained side by side and averaged. Each is kept from different images.
+#: Heads that are trained side by side and averaged. Each holds out different images.
 MEMBERS = 4
 
 _ATTENTION_HEADS, _VALUES, _HIDDEN = 8, 128, 256
@@ -20,7 +20,7 @@ _TILE_DROPOUT, _SCENE_DROPOUT, _HIDDEN_DROPOUT = 0.1, 0.5, 0.4
 _RARE = -3.0
 
 
-class Noise(NamedTuple):
+class DropoutBits(NamedTuple):
     """Random bytes for dropout. One draw for a whole batch is much quicker than `nn.Dropout`."""
 
     tiles: UInt8[Array, "*boxes tiles"]
@@ -28,13 +28,13 @@ class Noise(NamedTuple):
     hidden: UInt8[Array, "*boxes hidden"]
 
     @classmethod
-    def draw(cls, key: Array, boxes: tuple[int, ...], tiles: int) -> "Noise":
-        noise = jax.random.bits(key, (*boxes, tiles + _VALUES + _HIDDEN), jnp.uint8)
-        return cls(*jnp.split(noise, [tiles, tiles + _VALUES], axis=-1))
+    def draw(cls, key: Array, boxes: tuple[int, ...], tiles: int) -> "DropoutBits":
+        dropout = jax.random.bits(key, (*boxes, tiles + _VALUES + _HIDDEN), jnp.uint8)
+        return cls(*jnp.split(dropout, [tiles, tiles + _VALUES], axis=-1))
 
 
-def _kept(noise: UInt8[Array, " n"], rate: float) -> Bool[Array, " n"]:
-    return noise >= round(256 * rate)
+def _keep_mask(dropout: UInt8[Array, " n"], rate: float) -> Bool[Array, " n"]:
+    return dropout >= round(256 * rate)
 
 
 def outside(tiles: Float[Array, "tiles 4"], box: Float[Array, "4"]) -> Bool[Array, " tiles"]:
@@ -42,11 +42,10 @@ def outside(tiles: Float[Array, "tiles 4"], box: Float[Array, "4"]) -> Bool[Arra
     return ((tiles[:, 2:] <= box[None, :2]) | (tiles[:, :2] >= box[None, 2:])).any(1)
 
 
-# The two descriptions below don't tell left from right, which does for free what flipping every
-# image would. Their constants bring each value to a range of about -2 to 2.
+# Both encodings are mirror-invariant, in place of flip augmentation, and range from about -2 to 2.
 
 
-def _describe_places(
+def _relative_positions(
     tiles: Float[Array, "tiles 4"], box: Float[Array, "4"]
 ) -> Float[Array, "tiles 8"]:
     size = geometry.sizes(box)[None] + 1e-3
@@ -56,7 +55,7 @@ def _describe_places(
     return jnp.concatenate([3 * offset, 4 * gap, jnp.tanh(15 * gap), jnp.tanh(offset / size)], 1)
 
 
-def _describe_box(box: Float[Array, "4"]) -> Float[Array, "8"]:
+def _box_geometry(box: Float[Array, "4"]) -> Float[Array, "8"]:
     left, top, right, bottom = box
     (x, y), (width, height) = geometry.centres(box), jnp.log(geometry.sizes(box) + 1e-3)
     place = 4 * (jnp.stack([jnp.maximum(x, 1 - x), y, top, bottom]) - 0.5)
@@ -81,35 +80,36 @@ class TileHead(nn.Module):
         features: Float[Array, "tiles dimensions"],
         tiles: Float[Array, "tiles 4"],
         box: Float[Array, "4"],
-        noise: Noise | None = None,
+        dropout: DropoutBits | None = None,
     ) -> tuple[Float[Array, " outcomes"], Float[Array, "tiles classes"]]:
-        """The logits for the box, and those for what each tile shows. `noise` turns dropout on."""
+        """The logits for the box, and for the classes in each tile."""
         values = nn.Dense(_VALUES, name="values")(features)
-        shown = nn.Dense(self.classes, name="shown")(values) + _RARE
+        tile_logits = nn.Dense(self.classes, name="shown")(values) + _RARE
 
         visible = outside(tiles, box)
-        if noise:
-            visible &= _kept(noise.tiles, _TILE_DROPOUT)
-        places = nn.relu(nn.Dense(32, name="places")(_describe_places(tiles, box)))
-        attention = nn.Dense(_ATTENTION_HEADS, name="attention")(places)
+        if dropout:
+            visible &= _keep_mask(dropout.tiles, _TILE_DROPOUT)
+        positions = nn.relu(nn.Dense(32, name="places")(_relative_positions(tiles, box)))
+        attention = nn.Dense(_ATTENTION_HEADS, name="attention")(positions)
         weights = jax.nn.softmax(jnp.where(visible[:, None], attention, -1e9), 0) * visible[:, None]
 
         pooled = jnp.einsum("th,thd->hd", weights, values.reshape(*weights.shape, -1)).ravel()
-        presence = jax.nn.sigmoid(shown)
+        presence = jax.nn.sigmoid(tile_logits)
         anywhere = (presence * visible[:, None]).max(0)
         evidence = jnp.log(jnp.column_stack([presence.T @ weights, anywhere]) + 0.01) / 2 + 1.5
-        shape = nn.relu(nn.Dense(64, name="shape")(_describe_box(box)))
+        shape = nn.relu(nn.Dense(64, name="shape")(_box_geometry(box)))
         shape = nn.Dense(_HIDDEN, name="shape_out")(shape)
 
-        if noise:
-            pooled *= _kept(noise.pooled, _SCENE_DROPOUT) / (1 - _SCENE_DROPOUT)
+        if dropout:
+            pooled *= _keep_mask(dropout.pooled, _SCENE_DROPOUT) / (1 - _SCENE_DROPOUT)
         scene = nn.Dense(_HIDDEN, name="scene")(jnp.concatenate([pooled, evidence[:, -1]]))
         hidden = nn.gelu(scene + shape)
-        if noise:
-            hidden *= _kept(noise.hidden, _HIDDEN_DROPOUT) / (1 - _HIDDEN_DROPOUT)
+        if dropout:
+            hidden *= _keep_mask(dropout.hidden, _HIDDEN_DROPOUT) / (1 - _HIDDEN_DROPOUT)
         logits = nn.Dense(self.classes + 1, name="logits")(hidden)
-        kin = nn.Dense(16, name="kin")(evidence) + nn.Dense(16, name="kin_shape")(shape)[None]
-        return logits + jnp.pad(nn.Dense(1, name="kin_out")(nn.gelu(kin))[:, 0], (0, 1)), shown
+        x = nn.Dense(16, name="kin")(evidence) + nn.Dense(16, name="kin_shape")(shape)[None]
+        same_class = nn.Dense(1, name="kin_out")(nn.gelu(x))[:, 0]
+        return logits + jnp.pad(same_class, (0, 1)), tile_logits
 
 
 def init_members(classes: int, tiles: int, dimensions: int, seed: int) -> Any:
@@ -134,11 +134,11 @@ def apply_head(
     features: Float[Array, "tiles dimensions"],
     tiles: Float[Array, "tiles 4"],
     boxes: Float[Array, "boxes 4"],
-    noise: Noise | None = None,
+    dropout: DropoutBits | None = None,
 ) -> tuple[Float[Array, "boxes outcomes"], Float[Array, "tiles classes"]]:
     """One member's logits for the boxes of one image, and for its tiles."""
     one = partial(TileHead(len(params["shown"]["bias"])).apply, {"params": params}, features, tiles)
-    outputs: Any = jax.vmap(one, out_axes=(0, None))(boxes, noise)
+    outputs: Any = jax.vmap(one, out_axes=(0, None))(boxes, dropout)
     return outputs
 
 

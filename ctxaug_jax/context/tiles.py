@@ -10,9 +10,9 @@ import numpy as np
 from jaxtyping import Array
 
 from ctxaug_jax.context.model import ContextDescription, ContextModel
-from ctxaug_jax.context.tile_features import Tiles, cut_tiles, describe_tiles, tile_boxes, whiten
+from ctxaug_jax.context.tile_features import Tiles, cut_tiles, embed_tiles, tile_boxes, whiten
 from ctxaug_jax.context.tile_head import score_tiles
-from ctxaug_jax.sample import Image
+from ctxaug_jax.core.sample import Image
 from ctxaug_jax.training.mesh import pad_rows, shard
 from ctxaug_jax.training.step import Variables
 
@@ -22,7 +22,7 @@ def tiles_digest(tiles: Tiles) -> bytes:
 
 
 class TileModel(ContextModel):
-    """Describes each tile alone, and scores a box from the tiles that don't touch it."""
+    """Embeds each tile alone, and scores a box from the tiles that don't touch it."""
 
     _boxes_per_device = 256
 
@@ -36,9 +36,9 @@ class TileModel(ContextModel):
         super().__init__(description, variables)
         self._known = known or {}
 
-    def count_outcomes(self) -> int:
+    def count_logits(self) -> int:
         def score(weights: Variables, tiles: Array) -> Array:
-            raw = describe_tiles(self.description.architecture, weights.get("backbone"), tiles)
+            raw = embed_tiles(self.description.architecture, weights.get("backbone"), tiles)
             features = whiten(weights["whitening"], raw[0])
             return score_tiles(weights["params"], features, places, places)
 
@@ -51,7 +51,7 @@ class TileModel(ContextModel):
         if features is None:
             # One image for each device: on a CPU as in training, so both give the same features.
             batch = shard(pad_rows(tiles[None], self._mesh.size), self._mesh)
-            raw = describe_tiles(self.description.architecture, weights.get("backbone"), batch)
+            raw = embed_tiles(self.description.architecture, weights.get("backbone"), batch)
             features = np.asarray(whiten(weights["whitening"], np.asarray(raw)[0]))
         places = tile_boxes((image.shape[0], image.shape[1]))
         return partial(score_tiles, weights["params"], features, places)

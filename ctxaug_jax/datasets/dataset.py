@@ -12,22 +12,21 @@ from typing import TYPE_CHECKING, Any, SupportsIndex
 
 import numpy as np
 
-from ctxaug_jax.datasets.images import ImageFile, encode
+from ctxaug_jax.core.errors import CtxaugError, listed
+from ctxaug_jax.core.sample import Record, Sample
+from ctxaug_jax.datasets.images.files import ImageFile, encode
+from ctxaug_jax.datasets.images.pixel_range import PixelRange
 from ctxaug_jax.datasets.paths import stem_of
-from ctxaug_jax.datasets.pixel_range import PixelRange
-from ctxaug_jax.datasets.splits import (
+from ctxaug_jax.datasets.splits.names import (
     UNLISTED,
     find_copies,
     find_split,
     held_out_from,
     held_out_names,
-    listed,
     training_name,
 )
+from ctxaug_jax.datasets.splits.versions import sharing_objects, with_other_versions
 from ctxaug_jax.datasets.validation import validate_sample
-from ctxaug_jax.datasets.versions import sharing_objects, with_other_versions
-from ctxaug_jax.errors import CtxaugError
-from ctxaug_jax.sample import Record, Sample
 
 logger = logging.getLogger(__name__)
 

@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from ctxaug_jax.buckets import any_path
+from ctxaug_jax.core.sample import FLAGS, Record
 from ctxaug_jax.datasets.dataset import Dataset
-from ctxaug_jax.datasets.images import fingerprint
-from ctxaug_jax.parallel import thread_map
-from ctxaug_jax.sample import FLAGS, Record
+from ctxaug_jax.datasets.images.files import fingerprint
+from ctxaug_jax.runtime.parallel import thread_map
+from ctxaug_jax.storage.buckets import any_path
 
 
 def digest_of(*values: Any) -> str:

@@ -5,8 +5,8 @@ import unicodedata
 from collections.abc import Sequence
 from urllib.parse import unquote
 
-from ctxaug_jax.datasets.images import IMAGE_SUFFIXES
-from ctxaug_jax.datasets.splits import is_plain, role
+from ctxaug_jax.datasets.images.files import IMAGE_SUFFIXES
+from ctxaug_jax.datasets.splits.names import is_plain, role
 
 
 def fold(name: str) -> str:

@@ -3,8 +3,8 @@
 A pseudo-label has a score. One that is also a crowd is a doubtful box, which training ignores.
 """
 
+from ctxaug_jax.core.sample import Record
 from ctxaug_jax.datasets.dataset import Dataset
-from ctxaug_jax.sample import Record
 
 
 def split_pseudo(data: Dataset) -> tuple[Dataset, Dataset]:

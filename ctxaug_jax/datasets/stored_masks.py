@@ -8,9 +8,9 @@ import numpy as np
 from jaxtyping import Int64
 from pycocotools import mask as coco_mask
 
-from ctxaug_jax.bitmaps import Bitmap, Mask
-from ctxaug_jax.datasets.orientation import turn_pixels, turn_points, turn_size
-from ctxaug_jax.errors import CtxaugError
+from ctxaug_jax.core.bitmaps import Bitmap, Mask
+from ctxaug_jax.core.errors import CtxaugError
+from ctxaug_jax.datasets.images.orientation import turn_pixels, turn_points, turn_size
 
 
 @dataclass(frozen=True, eq=False, slots=True)

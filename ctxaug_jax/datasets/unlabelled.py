@@ -8,18 +8,17 @@ from pathlib import Path
 
 import numpy as np
 
+from ctxaug_jax.core.errors import CtxaugError, listed, printable
+from ctxaug_jax.core.sample import Record
 from ctxaug_jax.datasets.dataset import Dataset
-from ctxaug_jax.datasets.images import ImageFile, with_range
+from ctxaug_jax.datasets.file_tree import FileTree
+from ctxaug_jax.datasets.formats.base_writer import UniqueNames
+from ctxaug_jax.datasets.images.files import ImageFile, with_range
 from ctxaug_jax.datasets.load import held_out_records
-from ctxaug_jax.datasets.near_duplicates import NearDuplicates
 from ctxaug_jax.datasets.paths import stem_of
-from ctxaug_jax.datasets.splits import listed
-from ctxaug_jax.datasets.tree import Tree
-from ctxaug_jax.datasets.writer import Names
-from ctxaug_jax.errors import CtxaugError, printable
-from ctxaug_jax.parallel import thread_map
-from ctxaug_jax.progress import track
-from ctxaug_jax.sample import Record
+from ctxaug_jax.datasets.splits.near_duplicates import NearDuplicates
+from ctxaug_jax.runtime.parallel import thread_map
+from ctxaug_jax.runtime.progress import track
 
 logger = logging.getLogger(__name__)
 
@@ -44,7 +43,7 @@ def list_photos(folder: Path) -> dict[str, Path]:
     """The images under a folder, by their paths in it."""
     if not (folder := folder.expanduser()).is_dir():
         raise CtxaugError(f"The unlabelled photos must be a folder, and {folder} is not one.")
-    if not (names := Tree(folder).images):
+    if not (names := FileTree(folder).images):
         raise CtxaugError(f"Found no unlabelled photos in {folder}.")
     return {name: folder / name for name in names}
 
@@ -71,7 +70,7 @@ def open_photos(folder: Path, data: Dataset, held_out: Sequence[Record] = ()) ->
         return next((reason for reason, index in indexes.items() if image in index), file)
 
     # Files are known by their stems, so a photo must not pass for a labelled image, or rename one.
-    names = Names()
+    names = UniqueNames()
     for stem in {stem_of(record.file.name) for record in (*data.records, *others, *held_out)}:
         names.take(stem)
     photos = Photos([], {})

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ctxaug_jax.boxes import extent, sizes
-from ctxaug_jax.errors import CtxaugError
-from ctxaug_jax.sample import Sample, check_image
+from ctxaug_jax.core.boxes import extent, sizes
+from ctxaug_jax.core.errors import CtxaugError
+from ctxaug_jax.core.sample import Sample, check_image
 
 #: Tools let a box hang over the edge, but nothing this far out is a fraction of the image.
 MAX_FRACTION = 2

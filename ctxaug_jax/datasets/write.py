@@ -5,16 +5,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Literal, get_args
 
-from ctxaug_jax.datasets.coco_objects import id_key
-from ctxaug_jax.datasets.coco_writer import CocoWriter
+from ctxaug_jax.core.errors import CtxaugError
+from ctxaug_jax.core.sample import Record
 from ctxaug_jax.datasets.dataset import Dataset
-from ctxaug_jax.datasets.voc_writer import VocWriter
-from ctxaug_jax.datasets.writer import Names, Writer
-from ctxaug_jax.datasets.yolo_writer import YoloWriter
-from ctxaug_jax.errors import CtxaugError
-from ctxaug_jax.output import staged_folder
-from ctxaug_jax.progress import track
-from ctxaug_jax.sample import Record
+from ctxaug_jax.datasets.formats.base_writer import UniqueNames, Writer
+from ctxaug_jax.datasets.formats.coco.objects import id_key
+from ctxaug_jax.datasets.formats.coco.writer import CocoWriter
+from ctxaug_jax.datasets.formats.voc.writer import VocWriter
+from ctxaug_jax.datasets.formats.yolo.writer import YoloWriter
+from ctxaug_jax.runtime.progress import track
+from ctxaug_jax.storage.output import staged_folder
 
 Format = Literal["coco", "voc", "yolo"]
 
@@ -57,7 +57,7 @@ def write_dataset(
     masked = any(m is not None and not m.estimated for one in like.records for m in one.masks)
     groups = {folder: parts}
     if format == "coco" and len(parts) > 1:
-        names = Names()
+        names = UniqueNames()
         groups = {folder / names.take(str(name)): {name: parts[name]} for name in parts}
     for target, group in groups.items():
         records = ((one, [name] if name else []) for name in group for one in group[name])

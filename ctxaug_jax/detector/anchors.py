@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Float32
 
-from ctxaug_jax.boxes import centres, from_centres, sizes
+from ctxaug_jax.core.boxes import centres, from_centres, sizes
 
 _CENTRE_VARIANCE, _SIZE_VARIANCE = 0.1, 0.2
 _MAX_LOG_GROWTH = 5.0  # keeps the boxes of an untrained network finite

@@ -3,12 +3,9 @@
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
 
-from ctxaug_jax.networks.conv import Conv
+from ctxaug_jax.networks.conv import Conv, FeatureMap
 from ctxaug_jax.networks.resnet import Block, ConvNorm
-
-Map = Float[Array, "batch _ _ _"]
 
 
 class ResSkip(nn.Module):
@@ -17,7 +14,7 @@ class ResSkip(nn.Module):
     width: int
 
     @nn.compact
-    def __call__(self, coarse: Map, skip: Map, train: bool) -> Map:
+    def __call__(self, coarse: FeatureMap, skip: FeatureMap, train: bool) -> FeatureMap:
         coarse = jax.image.resize(coarse, (*skip.shape[:3], coarse.shape[3]), "bilinear")
         x = jnp.concatenate([coarse, skip], axis=-1)
         x = nn.relu(ConvNorm(self.width, 1, name="layer1")(x, train))
@@ -38,7 +35,7 @@ class BlitzNet(nn.Module):
     width: int
 
     @nn.compact
-    def __call__(self, stages: list[Map], train: bool) -> list[Map]:
+    def __call__(self, stages: list[FeatureMap], train: bool) -> list[FeatureMap]:
         maps = list(stages)
         while len(maps) < max(self.levels, len(stages) + 1):
             x = Block(self.width, True, 2, name=f"down{len(maps)}_block0")(maps[-1], train)

@@ -9,7 +9,7 @@ import numpy as np
 
 from ctxaug_jax.detector.model import Detector, find_objects
 from ctxaug_jax.networks.backend import precision, target_platform
-from ctxaug_jax.output import staged_folder
+from ctxaug_jax.storage.output import staged_folder
 
 PROGRAM, ABOUT = "detector.jax", "detector.json"
 _PLATFORMS = ("cpu", "cuda", "rocm", "tpu")

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Bool, Float, Int
 
-from ctxaug_jax.boxes import paired_iou
+from ctxaug_jax.core.boxes import paired_iou
 from ctxaug_jax.detector.anchors import encode_boxes
 from ctxaug_jax.detector.matching import anchor_targets
 from ctxaug_jax.detector.network import Predictions
@@ -13,11 +13,11 @@ from ctxaug_jax.detector.settings import LossSettings
 from ctxaug_jax.loaders.detection import DetectionBatch
 
 _NEGATIVES_PER_POSITIVE = 3
-# With soft targets, a box is taught a full score from this IoU on, and never less than the least.
+# With soft targets, the target score is 1 from this IoU on, and never under the least.
 _FULL_SCORE_IOU, _LEAST_SCORE = 0.8, 0.2
 
 
-def hardest(
+def mine_hard_negatives(
     losses: Float[Array, "*axes"], eligible: Bool[Array, "*axes"], count: Int[Array, ""]
 ) -> Float[Array, "*axes"]:
     """Weights that pick the `count` largest eligible losses. Those tied at the cut share."""
@@ -44,7 +44,7 @@ def detection_loss(
 ) -> tuple[Float[Array, ""], dict[str, Float[Array, ""]]]:
     """The loss for each matched anchor, and its two parts.
 
-    Negatives are mined over the whole batch, so that images with no objects teach too.
+    Negatives are mined over the whole batch, so that images with no objects count too.
     """
     logits, offsets, anchors = predictions
     boxes, labels, positive, negative = anchor_targets(
@@ -62,6 +62,8 @@ def detection_loss(
     one_hot = jax.nn.one_hot(labels, logits.shape[-1] - 1)
     target = jnp.concatenate([score[..., None] * one_hot, 1 - score[..., None]], axis=-1)
     losses = optax.softmax_cross_entropy(logits, target)
-    mined = hardest(jax.lax.stop_gradient(losses), negative, _NEGATIVES_PER_POSITIVE * positives)
+    mined = mine_hard_negatives(
+        jax.lax.stop_gradient(losses), negative, _NEGATIVES_PER_POSITIVE * positives
+    )
     cls_loss = (losses * (positive + mined)).sum() / positives
     return cls_loss + box_loss, {"class_loss": cls_loss, "box_loss": box_loss}

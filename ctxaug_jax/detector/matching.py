@@ -7,13 +7,13 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from ctxaug_jax.boxes import area, intersection, iou
+from ctxaug_jax.core.boxes import area, intersection, iou
 
 _IGNORED_SHARE = 0.5
 
 
 class Matches(NamedTuple):
-    """The part of each anchor. One that is neither positive nor negative teaches nothing."""
+    """The match of each anchor. One that is neither positive nor negative is ignored."""
 
     objects: Int[Array, "*batch anchors"]
     positive: Bool[Array, "*batch anchors"]

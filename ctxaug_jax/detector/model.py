@@ -9,25 +9,24 @@ import jax
 import numpy as np
 from jaxtyping import Array, Int, Num
 
-from ctxaug_jax.boxes import area, extent
-from ctxaug_jax.buckets import AnyPath
+from ctxaug_jax.core.boxes import area, extent
+from ctxaug_jax.core.errors import CtxaugError, listed
+from ctxaug_jax.core.sample import Image, Record, check_image
+from ctxaug_jax.core.settings import settings
 from ctxaug_jax.datasets.dataset import match_classes
-from ctxaug_jax.datasets.images import with_range
-from ctxaug_jax.datasets.pixel_range import PixelRange
-from ctxaug_jax.datasets.splits import listed
+from ctxaug_jax.datasets.images.files import with_range
+from ctxaug_jax.datasets.images.pixel_range import PixelRange
 from ctxaug_jax.detector.network import DetectorNetwork
-from ctxaug_jax.detector.nms import Kept, non_maximum_suppression
+from ctxaug_jax.detector.nms import NmsOutput, non_maximum_suppression
 from ctxaug_jax.detector.settings import LossSettings, NetworkSettings
-from ctxaug_jax.errors import CtxaugError
 from ctxaug_jax.evaluation.detections import Detections
 from ctxaug_jax.loaders.classical import resize
 from ctxaug_jax.networks.backend import on_cpu
 from ctxaug_jax.networks.resnet import Architecture
-from ctxaug_jax.parallel import thread_map
-from ctxaug_jax.sample import Image, Record, check_image
-from ctxaug_jax.settings import settings
+from ctxaug_jax.runtime.parallel import thread_map
+from ctxaug_jax.storage.buckets import AnyPath
 from ctxaug_jax.training.mesh import make_mesh, pad_rows, replicate, shard
-from ctxaug_jax.training.model_files import fitting_weights, load_model, save_model
+from ctxaug_jax.training.model_files import checking_weights, load_model, save_model
 from ctxaug_jax.training.step import Variables
 
 _KIND = "detector"
@@ -49,7 +48,7 @@ def find_objects(
     variables: Variables,
     images: Num[Array, "batch size size 3"],
     max_detections: int = 200,
-) -> Kept:
+) -> NmsOutput:
     """The network and NMS as one pure function. Boxes are fractions of the image."""
     predictions: Any = network.apply(variables, images)
     suppress = partial(non_maximum_suppression, max_detections=max_detections)
@@ -141,7 +140,7 @@ class Detector:
 
 
 def to_detections(
-    kept: Kept, sizes: Sequence[tuple[int, int]], labels: Int[np.ndarray, " classes"]
+    kept: NmsOutput, sizes: Sequence[tuple[int, int]], labels: Int[np.ndarray, " classes"]
 ) -> Iterator[Detections]:
     """The first images' boxes in pixels of their `sizes`, under new `labels`; -1 drops a class."""
     for size, boxes, scores, ours in zip(sizes, *jax.device_get(kept), strict=False):
@@ -155,7 +154,7 @@ def load_detector(folder: str | AnyPath) -> Detector:
     network = DetectorNetwork(
         len(about.classes), about.architecture, about.network, match_iou=about.match_iou
     )
-    with fitting_weights(folder):
+    with checking_weights(folder):
         images = jax.ShapeDtypeStruct((1, *[about.network.input_size] * 2, 3), np.uint8)
         jax.eval_shape(network.apply, variables, images)
     return Detector(network, variables, about.classes, about.category_ids, about.pixel_range)

@@ -9,9 +9,10 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Num
 
 from ctxaug_jax.detector.anchors import decode_boxes, make_anchors
-from ctxaug_jax.detector.blitznet import BlitzNet, Map
-from ctxaug_jax.detector.pyramid import Pyramid
+from ctxaug_jax.detector.blitznet import BlitzNet
+from ctxaug_jax.detector.fpn import FPN
 from ctxaug_jax.detector.settings import LossSettings, NetworkSettings
+from ctxaug_jax.networks.conv import FeatureMap
 from ctxaug_jax.networks.resnet import Architecture, ResNet, normalise
 
 
@@ -38,7 +39,7 @@ class Predictions(NamedTuple):
 
 
 def to_predictions(
-    maps: Sequence[Map], scales: Sequence[float], aspects: Sequence[float]
+    maps: Sequence[FeatureMap], scales: Sequence[float], aspects: Sequence[float]
 ) -> Predictions:
     """A neck's outputs as a row for each anchor."""
     anchors = make_anchors([one.shape[1] for one in maps], scales, aspects)
@@ -74,7 +75,7 @@ class DetectorNetwork(nn.Module):
             images = jax.image.resize(images.astype(jnp.float32), square, "bilinear")
         backbone = ResNet(self.architecture, self.frozen_norms, name="backbone")
         stages = list(backbone(normalise(images), train).values())[shape.first_stage - 1 :]
-        neck = BlitzNet if shape.neck == "resskip" else Pyramid
+        neck = BlitzNet if shape.neck == "resskip" else FPN
         per_cell = len(shape.aspects) + 1
         maps = neck(self.classes, per_cell, len(shape.scales), shape.width, name="neck")(
             stages, train

@@ -6,10 +6,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from ctxaug_jax.boxes import iou
+from ctxaug_jax.core.boxes import iou
 
 
-class Kept(NamedTuple):
+class NmsOutput(NamedTuple):
     """Detections, best first. The slots that are left over have a score of 0."""
 
     boxes: Float[Array, "*batch slots 4"]
@@ -24,7 +24,7 @@ def non_maximum_suppression(
     min_score: float = 0.01,
     max_iou: float = 0.45,
     max_detections: int = 200,
-) -> Kept:
+) -> NmsOutput:
     """Keep one image's best boxes, dropping those that overlap a better one of the same class.
 
     Only the best `10 * max_detections` pairs of a box and a class take part.
@@ -43,4 +43,4 @@ def non_maximum_suppression(
         return alive & ~duplicate & (jnp.arange(len(pool)) != best), (best, score)
 
     _, (kept, kept_scores) = jax.lax.scan(keep_best, pool_scores > min_score, length=max_detections)
-    return Kept(pool[kept], kept_scores, labels[kept])
+    return NmsOutput(pool[kept], kept_scores, labels[kept])

@@ -4,8 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
+from ctxaug_jax.core.settings import Seed, Share, settings
 from ctxaug_jax.loaders.classical import ClassicalSettings
-from ctxaug_jax.settings import Seed, Share, settings
 
 
 @settings
@@ -17,7 +17,7 @@ class NetworkSettings:
     resolution: Annotated[int, Field(ge=16)] | None = None
     """Bring images down to this side first, as for a detector that is to judge a GAN's."""
     neck: Literal["light", "resskip"] = "light"
-    """`resskip` is BlitzNet, with a head for each map; `light` a pyramid with one shared head."""
+    """`resskip` is BlitzNet, with a head for each map; `light` an FPN with one shared head."""
     width: PositiveInt = 128
     """Channels in the neck. A ResSkip block puts out four times as many."""
     first_stage: Annotated[int, Field(ge=1, le=4)] = 2
@@ -35,12 +35,12 @@ class NetworkSettings:
 
 @settings
 class LossSettings:
-    """What each anchor is taught."""
+    """Anchor matching and the class targets."""
 
     match_iou: Annotated[float, Field(gt=0, le=1)] = 0.4
-    """An anchor answers for an object that it overlaps this much. SSD has 0.5."""
+    """An anchor is positive for an object from this IoU on. SSD has 0.5."""
     soft_targets: bool = True
-    """Teach an anchor a lower score the worse its box fits, so that good boxes rank first."""
+    """IoU-aware soft labels: the target score follows the IoU, so that good boxes rank first."""
 
 
 @settings

@@ -14,7 +14,7 @@ from ctxaug_jax.detector.network import DetectorNetwork
 from ctxaug_jax.detector.settings import DetectorSettings
 from ctxaug_jax.loaders.detection import DetectionBatch
 from ctxaug_jax.networks.pretrained import load_backbone
-from ctxaug_jax.networks.resnet import Architecture, batch_norm_groups, first_parts
+from ctxaug_jax.networks.resnet import Architecture, batch_norm_groups, first_stages
 from ctxaug_jax.training.step import Aux, Metrics, TrainState, Variables, create_state, make_step
 
 _WARM_UP = 0.08
@@ -33,7 +33,7 @@ def init_detector(classes: int, settings: DetectorSettings) -> tuple[DetectorNet
 def make_network(
     classes: int, architecture: Architecture, settings: DetectorSettings
 ) -> DetectorNetwork:
-    frozen_norms = first_parts(settings.frozen_stages if settings.train_batch_norm else 4)
+    frozen_norms = first_stages(settings.frozen_stages if settings.train_batch_norm else 4)
     match_iou = settings.loss.match_iou
     return DetectorNetwork(classes, architecture, settings.network, frozen_norms, match_iou)
 
@@ -51,7 +51,7 @@ def init_neck(network: DetectorNetwork, seed: int) -> dict[str, Any]:
 
 
 def make_detector_state(variables: Variables, settings: DetectorSettings) -> TrainState:
-    frozen = [f"backbone/{part}" for part in first_parts(settings.frozen_stages)]
+    frozen = [f"backbone/{part}" for part in first_stages(settings.frozen_stages)]
     return create_state(variables, make_detector_optimizer(settings), frozen)
 
 

@@ -9,9 +9,9 @@ import numpy as np
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from ctxaug_jax.boxes import sizes
+from ctxaug_jax.core.boxes import sizes
+from ctxaug_jax.core.sample import Annotation
 from ctxaug_jax.evaluation.detections import ClassScore, Detections
-from ctxaug_jax.sample import Annotation
 
 
 def coco_scores(

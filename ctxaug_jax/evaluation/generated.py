@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float
 
-from ctxaug_jax.boxes import iou
+from ctxaug_jax.core.boxes import iou
+from ctxaug_jax.core.sample import Annotation, Image
 from ctxaug_jax.evaluation.detections import Detections
-from ctxaug_jax.sample import Annotation, Image
 
 #: Begins the file name of a generated image whose labels no detector has confirmed.
 UNCONFIRMED = "unconfirmed_"
@@ -15,7 +15,7 @@ UNCONFIRMED = "unconfirmed_"
 _MIN_IOU = 0.5
 
 
-class Verdict(NamedTuple):
+class LabelCheck(NamedTuple):
     """Which labelled objects a detector found, and how many others it saw."""
 
     found: Bool[np.ndarray, " objects"]
@@ -26,21 +26,21 @@ class Verdict(NamedTuple):
         return bool(self.found.all()) and not self.extra
 
 
-def confirm(asked: Annotation, detections: Detections, min_score: float) -> Verdict:
+def confirm(target: Annotation, detections: Detections, min_score: float) -> LabelCheck:
     """Give each detection, best first, the free object of its class that it fits at an IoU of 0.5.
 
     One that gets none is extra, unless it only repeats an object that was found.
     """
-    sure = np.flatnonzero(detections.scores >= min_score)
-    sure = sure[np.argsort(-detections.scores[sure], kind="stable")]
-    same_class = detections.labels[sure, None] == asked.labels[None]
-    found, extra = np.zeros(len(asked.labels), bool), 0
-    for fits in iou(detections.boxes[sure], asked.boxes) * same_class:
-        if (fits * ~found).max(initial=0) >= _MIN_IOU:
-            found[(fits * ~found).argmax()] = True
+    confident = np.flatnonzero(detections.scores >= min_score)
+    confident = confident[np.argsort(-detections.scores[confident], kind="stable")]
+    same_class = detections.labels[confident, None] == target.labels[None]
+    found, extra = np.zeros(len(target.labels), bool), 0
+    for overlaps in iou(detections.boxes[confident], target.boxes) * same_class:
+        if (overlaps * ~found).max(initial=0) >= _MIN_IOU:
+            found[(overlaps * ~found).argmax()] = True
         else:
-            extra += fits.max(initial=0) < _MIN_IOU
-    return Verdict(found, int(extra))
+            extra += overlaps.max(initial=0) < _MIN_IOU
+    return LabelCheck(found, int(extra))
 
 
 def edge_strengths(image: Image, boxes: Float[np.ndarray, "n 4"]) -> list[float]:

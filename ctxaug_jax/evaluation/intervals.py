@@ -35,7 +35,7 @@ def paired_difference(
     if seeds == 1:
         return Difference(mean, None, seeds)
     of_seeds, of_images = maps[:, 0].var(ddof=1) / seeds, maps[:, 1:].mean(0).var()
-    freedom = np.array([seeds - 1, max(images - 1, 1)])
-    variances = np.array([of_seeds, of_images * images / freedom[1]])
-    reach = float(np.linalg.norm(stdtrit(freedom, (1 + _LEVEL) / 2) * np.sqrt(variances)))
-    return Difference(mean, (mean - reach, mean + reach), seeds)
+    dof = np.array([seeds - 1, max(images - 1, 1)])
+    variances = np.array([of_seeds, of_images * images / dof[1]])
+    half_width = float(np.linalg.norm(stdtrit(dof, (1 + _LEVEL) / 2) * np.sqrt(variances)))
+    return Difference(mean, (mean - half_width, mean + half_width), seeds)

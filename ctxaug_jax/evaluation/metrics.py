@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Literal, get_args
 
-from ctxaug_jax.errors import CtxaugError
+from ctxaug_jax.core.errors import CtxaugError
+from ctxaug_jax.core.sample import Annotation
 from ctxaug_jax.evaluation.coco import coco_scores
 from ctxaug_jax.evaluation.detections import Detections, Evaluation
 from ctxaug_jax.evaluation.voc import voc_scores
-from ctxaug_jax.sample import Annotation
 
 Metric = Literal["voc07", "voc", "coco"]
 

@@ -6,52 +6,52 @@ from typing import Any
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from ctxaug_jax.boxes import area, intersection, iou
+from ctxaug_jax.core.boxes import area, intersection, iou
+from ctxaug_jax.core.sample import Annotation
 from ctxaug_jax.evaluation.detections import ClassScore, Detections
-from ctxaug_jax.sample import Annotation
 
 _MIN_IOU = 0.5
 
 
-def judge(
-    truth: Annotation, found: Detections
+def match_detections(
+    target: Annotation, found: Detections
 ) -> tuple[Bool[np.ndarray, " n"], Bool[np.ndarray, " n"]]:
-    """Which of an image's detections are true and which are false.
+    """Which of an image's detections are true positives and which are false positives.
 
     A detection is held against the object of its class that it overlaps most, even if that one is
     taken. It is neither true nor false if the object is difficult, or if it would be false and
     lies mostly inside a crowd of its class.
     """
-    true = np.zeros(len(found.scores), bool)
-    if not len(truth.labels):
-        return true, ~true
-    boxes, objects = found.boxes.astype(float), truth.boxes.astype(float)
-    same_class = found.labels[:, None] == truth.labels[None]
-    overlap = iou(boxes, objects) * (same_class & ~truth.crowd[None])
+    tp = np.zeros(len(found.scores), bool)
+    if not len(target.labels):
+        return tp, ~tp
+    boxes, objects = found.boxes.astype(float), target.boxes.astype(float)
+    same_class = found.labels[:, None] == target.labels[None]
+    overlap = iou(boxes, objects) * (same_class & ~target.crowd[None])
     nearest, matched = overlap.argmax(axis=1), overlap.max(axis=1) >= _MIN_IOU
-    on_difficult = matched & truth.difficult[nearest]
+    on_difficult = matched & target.difficult[nearest]
 
     ranked = np.argsort(-found.scores, kind="stable")
     claims = ranked[(matched & ~on_difficult)[ranked]]
-    true[claims[np.unique(nearest[claims], return_index=True)[1]]] = True
+    tp[claims[np.unique(nearest[claims], return_index=True)[1]]] = True
 
     inside = intersection(boxes, objects) > _MIN_IOU * area(boxes)[:, None]
-    in_crowd = (inside & same_class & truth.crowd[None]).any(axis=1)
-    return true, ~true & ~on_difficult & ~in_crowd
+    in_crowd = (inside & same_class & target.crowd[None]).any(axis=1)
+    return tp, ~tp & ~on_difficult & ~in_crowd
 
 
 def voc_scores(
-    truths: Sequence[Annotation],
+    targets: Sequence[Annotation],
     detections: Sequence[Detections],
     objects: dict[int, int],
     *,
     eleven_point: bool,
 ) -> dict[int, ClassScore]:
     """Score each label of `objects`, which counts what there is to find."""
-    true, labels, _ = _ranked(truths, detections)
+    tp, labels, _ = _ranked(targets, detections)
     scores = {}
     for label, count in objects.items():
-        hits = true[labels == label].cumsum()
+        hits = tp[labels == label].cumsum()
         recall, precision = hits / count, hits / np.arange(1, len(hits) + 1)
         ap = float(_average_precision(recall, precision, eleven_point))
         scores[label] = ClassScore(ap, count, recall, precision)
@@ -59,7 +59,7 @@ def voc_scores(
 
 
 def weighted_ap(
-    truths: Sequence[Annotation],
+    targets: Sequence[Annotation],
     detections: Sequence[Detections],
     labels: Sequence[int],
     weights: Int[np.ndarray, "rows images"],
@@ -68,16 +68,16 @@ def weighted_ap(
     """Each label's AP if each image were there as often as a row says. NaN if it has no object."""
     from scipy.sparse import coo_array  # It is slow to import, and plain scoring does without it.
 
-    true, found, images = _ranked(truths, detections)
-    counted = [truth.scored_labels for truth in truths]
+    tp, found, images = _ranked(targets, detections)
+    counted = [target.scored_labels for target in targets]
     columns = []
     for label in labels:
-        own_true, own_images = true[found == label], images[found == label]
+        own_tp, own_images = tp[found == label], images[found == label]
         # Precision peaks only at true detections, so those between two of them go in one group.
-        groups, peaks = own_true.cumsum() - own_true, int(own_true.sum())
-        table = coo_array((np.ones(len(groups)), (groups, own_images)), (peaks + 1, len(truths)))
+        groups, peaks = own_tp.cumsum() - own_tp, int(own_tp.sum())
+        table = coo_array((np.ones(len(groups)), (groups, own_images)), (peaks + 1, len(targets)))
         seen = (table @ weights.T).T.cumsum(axis=1)[:, :peaks]
-        hits = weights[:, own_images[own_true]].cumsum(axis=1)
+        hits = weights[:, own_images[own_tp]].cumsum(axis=1)
         objects = weights @ np.array([np.count_nonzero(own == label) for own in counted])
         recall, precision = hits / np.maximum(objects, 1)[:, None], hits / np.maximum(seen, 1)
         ap = _average_precision(recall, precision, eleven_point)
@@ -86,15 +86,15 @@ def weighted_ap(
 
 
 def _ranked(
-    truths: Sequence[Annotation], detections: Sequence[Detections]
+    targets: Sequence[Annotation], detections: Sequence[Detections]
 ) -> tuple[Bool[np.ndarray, " n"], Int[np.ndarray, " n"], Int[np.ndarray, " n"]]:
     """Whether each detection that counts is true, its label and its image, best first."""
-    true, false = map(np.concatenate, zip(*map(judge, truths, detections), strict=True))
+    tp, fp = map(np.concatenate, zip(*map(match_detections, targets, detections), strict=True))
     labels = np.concatenate([found.labels for found in detections])
     images = np.repeat(np.arange(len(detections)), [len(found.labels) for found in detections])
     ranked = np.argsort(-np.concatenate([found.scores for found in detections]), kind="stable")
-    ranked = ranked[(true | false)[ranked]]
-    return true[ranked], labels[ranked], images[ranked]
+    ranked = ranked[(tp | fp)[ranked]]
+    return tp[ranked], labels[ranked], images[ranked]
 
 
 def _average_precision(
@@ -105,5 +105,5 @@ def _average_precision(
     if eleven_point:
         levels = [(precision * (recall >= level / 10)).max(-1, initial=0) for level in range(11)]
         return np.mean(levels, axis=0)
-    best_from_here = np.maximum.accumulate(precision[..., ::-1], axis=-1)[..., ::-1]
-    return (np.diff(recall, prepend=0) * best_from_here).sum(axis=-1)
+    envelope = np.maximum.accumulate(precision[..., ::-1], axis=-1)[..., ::-1]
+    return (np.diff(recall, prepend=0) * envelope).sum(axis=-1)

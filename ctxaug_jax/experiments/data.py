@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ctxaug_jax.core.errors import CtxaugError, listed
 from ctxaug_jax.datasets.dataset import Dataset, match_classes
 from ctxaug_jax.datasets.load import load_dataset
-from ctxaug_jax.datasets.splits import best_name, held_out_roles, listed, role
-from ctxaug_jax.datasets.versions import families, versions_among
-from ctxaug_jax.errors import CtxaugError
+from ctxaug_jax.datasets.splits.names import best_name, held_out_roles, role
+from ctxaug_jax.datasets.splits.versions import families, versions_among
 from ctxaug_jax.evaluation.metrics import refuse_pseudo_labels
 from ctxaug_jax.experiments.settings import Experiment
 
@@ -20,7 +20,7 @@ _HELD_OUT = 0.25
 
 
 @dataclass(frozen=True)
-class Images:
+class ExperimentData:
     """What is learned from and what is scored on.
 
     Attributes:
@@ -36,7 +36,7 @@ class Images:
     dropped: int
 
 
-def load_images_of(experiment: Experiment) -> Images:
+def load_images_of(experiment: Experiment) -> ExperimentData:
     if experiment.data is None:
         raise CtxaugError("The experiment names no data. Give it with --data.")
     data = load_dataset(experiment.data, images=experiment.images)
@@ -65,7 +65,7 @@ def load_images_of(experiment: Experiment) -> Images:
             f"There are pasted objects in {test_name}, which would favour pasting. "
             "Run the experiment on the data as it was before `augment`."
         )
-    return Images(training, test, test_name, len(seen))
+    return ExperimentData(training, test, test_name, len(seen))
 
 
 def _hold_out(data: Dataset) -> tuple[Dataset, Dataset]:
@@ -80,7 +80,7 @@ def _hold_out(data: Dataset) -> tuple[Dataset, Dataset]:
     )
 
 
-def scored_classes(images: Images, wanted: tuple[str, ...] | str) -> list[str]:
+def scored_classes(images: ExperimentData, wanted: tuple[str, ...] | str) -> list[str]:
     """The wanted classes, or all, that have objects to learn from and objects to find."""
     known = _present(images.training)
     usable = [name for name in _present(images.test) if name in known]

@@ -6,11 +6,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
-from ctxaug_jax.errors import printable
+from ctxaug_jax.core.errors import printable
 from ctxaug_jax.evaluation.detections import Difference
 from ctxaug_jax.experiments.results import ArmResult, Results
-from ctxaug_jax.output import write_atomically
 from ctxaug_jax.reports.curves import save_differences
+from ctxaug_jax.storage.output import write_atomically
 
 TABLES, NUMBERS, PLOT = "results.md", "results.json", "results.png"
 

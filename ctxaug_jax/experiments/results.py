@@ -12,7 +12,7 @@ from ctxaug_jax.datasets.dataset import match_classes
 from ctxaug_jax.evaluation.detections import Difference
 from ctxaug_jax.evaluation.intervals import paired_difference, resamples
 from ctxaug_jax.evaluation.voc import weighted_ap
-from ctxaug_jax.experiments.data import Images
+from ctxaug_jax.experiments.data import ExperimentData
 from ctxaug_jax.experiments.settings import Experiment
 from ctxaug_jax.experiments.trial import Trial, load_detections
 from ctxaug_jax.paste.balance import class_repeat_factors, is_rare
@@ -58,13 +58,13 @@ class Results:
     arms: list[ArmResult]
 
 
-class Tally:
+class ResultsCollector:
     """Scores each run once, whichever machine finished it."""
 
     def __init__(
         self,
         experiment: Experiment,
-        images: Images,
+        images: ExperimentData,
         classes: Sequence[str],
         trials: Sequence[Trial],
         out: Path,

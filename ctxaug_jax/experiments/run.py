@@ -6,18 +6,18 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from ctxaug_jax.core.errors import CtxaugError
 from ctxaug_jax.datasets.digests import describe_data, describe_masks
 from ctxaug_jax.detector.settings import DetectorSettings
-from ctxaug_jax.errors import CtxaugError
-from ctxaug_jax.experiments.data import Images, load_images_of, scored_classes
+from ctxaug_jax.experiments.data import ExperimentData, load_images_of, scored_classes
 from ctxaug_jax.experiments.report import write_report
-from ctxaug_jax.experiments.results import Results, Tally
+from ctxaug_jax.experiments.results import Results, ResultsCollector
 from ctxaug_jax.experiments.settings import Arm, Experiment
 from ctxaug_jax.experiments.trial import Trial, plan_trials, run_trial
-from ctxaug_jax.networks.pretrained import describe_backbone
-from ctxaug_jax.output import check_apart
-from ctxaug_jax.training.migrations import with_earlier_defaults
-from ctxaug_jax.training.run import check_run_folder, open_run, started_with
+from ctxaug_jax.runs.folder import check_run_folder, open_run, started_with
+from ctxaug_jax.runs.identity import describe_backbone
+from ctxaug_jax.runs.migrations import with_earlier_defaults
+from ctxaug_jax.storage.output import check_apart
 
 logger = logging.getLogger(__name__)
 
@@ -44,7 +44,7 @@ def run_experiment(
     for trial, identity in identities.items():
         check_run_folder(trial.folder(out), identity)
 
-    tally = Tally(experiment, images, classes, trials, out)
+    collector = ResultsCollector(experiment, images, classes, trials, out)
     for trial in trials[part - 1 :: parts]:
         if trial.is_finished(out):
             continue
@@ -54,13 +54,13 @@ def run_experiment(
                 run_trial(trial, experiment, images, out)
             except CtxaugError as error:
                 raise CtxaugError(f"In the run {trial}: {error}") from error
-        write_report(tally.results(), out)
-    write_report(results := tally.results(), out)
+        write_report(collector.results(), out)
+    write_report(results := collector.results(), out)
     return results
 
 
 def trial_identities(
-    experiment: Experiment, images: Images, trials: Sequence[Trial]
+    experiment: Experiment, images: ExperimentData, trials: Sequence[Trial]
 ) -> dict[Trial, dict[str, Any]]:
     """All that decides each run's result."""
     data = {
@@ -98,7 +98,7 @@ def _arm_as_started(arm: Arm, started: dict[str, Any] | None) -> Arm:
     return with_earlier_defaults(arm, started, "arm.")
 
 
-def _check_folder(out: Path, images: Images, trials: Sequence[Trial]) -> None:
+def _check_folder(out: Path, images: ExperimentData, trials: Sequence[Trial]) -> None:
     check_apart(out, [*images.training.inputs, *images.test.inputs])
     others = [path for path in out.glob("[!.]*") if path.name != "runs"]
     if out.is_file() or (others and not any(out.glob("runs/*/*/*/seed*/run.json"))):

@@ -6,6 +6,8 @@ from typing import Annotated, Any, Literal, get_args
 
 from pydantic import Field, PositiveInt
 
+from ctxaug_jax.core.recipes import find_recipe, load_settings, read_recipe
+from ctxaug_jax.core.settings import Seed, Share, from_plain, settings, to_plain
 from ctxaug_jax.datasets.dataset import Dataset
 from ctxaug_jax.datasets.digests import describe_data, describe_masks, digest_of
 from ctxaug_jax.datasets.load import load_dataset
@@ -13,16 +15,8 @@ from ctxaug_jax.detector.settings import DetectorSettings
 from ctxaug_jax.gan.settings import GanSettings
 from ctxaug_jax.loaders.detection import GENERATED_SHARE
 from ctxaug_jax.paste.settings import PasteSettings
-from ctxaug_jax.recipes import find_recipe, load_settings, read_recipe
-from ctxaug_jax.settings import (
-    Seed,
-    Share,
-    from_plain,
-    settings,
-    to_plain,
-)
 from ctxaug_jax.workflows.generate import GenerateSettings
-from ctxaug_jax.workflows.pasting import PastingSettings, Placement
+from ctxaug_jax.workflows.paste_sources import PasteSourceSettings, Placement
 from ctxaug_jax.workflows.train_detector import TrainDetectorSettings
 from ctxaug_jax.workflows.unlabelled import UnlabelledSettings
 
@@ -61,7 +55,7 @@ class Generated:
 
 
 @settings
-class Arm(UnlabelledSettings, PastingSettings):
+class Arm(UnlabelledSettings, PasteSourceSettings):
     """One way to augment. It can't change the detector, its schedule or the order of the images."""
 
     paste_schedule: Annotated[tuple[Share, ...], Field(min_length=1)] | None = None

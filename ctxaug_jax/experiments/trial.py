@@ -10,19 +10,19 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
+from ctxaug_jax.core.errors import CtxaugError
+from ctxaug_jax.core.sample import Record
+from ctxaug_jax.core.settings import to_plain
 from ctxaug_jax.datasets.dataset import Dataset
-from ctxaug_jax.datasets.writer import safe_name
+from ctxaug_jax.datasets.formats.base_writer import safe_name
 from ctxaug_jax.detector.settings import DetectorSettings
-from ctxaug_jax.errors import CtxaugError
 from ctxaug_jax.evaluation.detections import Detections, pack_detections, unpack_detections
-from ctxaug_jax.experiments.data import Images, take_fraction
+from ctxaug_jax.experiments.arm_augmenter import ArmAugmenter
+from ctxaug_jax.experiments.data import ExperimentData, take_fraction
 from ctxaug_jax.experiments.settings import Arm, Experiment, Generated
-from ctxaug_jax.experiments.treatment import Treatment
-from ctxaug_jax.output import write_atomically
-from ctxaug_jax.paste.cutout_sources import describe_cutouts
-from ctxaug_jax.progress import track
-from ctxaug_jax.sample import Record
-from ctxaug_jax.settings import to_plain
+from ctxaug_jax.runs.identity import describe_settings
+from ctxaug_jax.runtime.progress import track
+from ctxaug_jax.storage.output import write_atomically
 from ctxaug_jax.workflows.generate import generate
 from ctxaug_jax.workflows.train_detector import TrainDetectorSettings, train_detector
 from ctxaug_jax.workflows.train_gan import train_gan
@@ -55,11 +55,10 @@ class Trial:
 
     def identity(self, experiment: Experiment) -> dict[str, Any]:
         """All that decides the result, beside the data. The other arms and seeds do not."""
-        arm, detector = experiment.arms[self.arm], to_plain(experiment.detector)
-        del detector["workers"], detector["checkpoint_seconds"], detector["seed"]
-        treatment = arm.with_photos_described(to_plain(arm)) | {"placement": arm.chosen_placement}
-        cutouts = {"cutouts": describe_cutouts(arm.cutouts)} if arm.cutouts else {}
-        return {"trial": vars(self), "detector": detector, "arm": treatment | cutouts}
+        arm, detector = experiment.arms[self.arm], describe_settings(experiment.detector)
+        del detector["seed"]
+        pasting = describe_settings(arm) | {"placement": arm.chosen_placement}
+        return {"trial": vars(self), "detector": detector, "arm": pasting}
 
 
 def plan_trials(experiment: Experiment, classes: Sequence[str]) -> list[Trial]:
@@ -69,18 +68,20 @@ def plan_trials(experiment: Experiment, classes: Sequence[str]) -> list[Trial]:
     return [Trial(*cell) for cell in cells]
 
 
-def run_trial(trial: Trial, experiment: Experiment, images: Images, out: Path) -> None:
+def run_trial(trial: Trial, experiment: Experiment, images: ExperimentData, out: Path) -> None:
     """Train and detect, or go on where that stopped."""
     arm, folder = experiment.arms[trial.arm], trial.folder(out)
     data = take_fraction(images.training, trial.fraction, trial.seed, trial.only)
-    treatment = Treatment.fit(arm, data, trial.only, trial.seed, out / CACHE, images.test.records)
+    augmenter = ArmAugmenter.fit(
+        arm, data, trial.only, trial.seed, out / CACHE, images.test.records
+    )
     options = _unpasted(experiment.detector, trial.seed)
     options = replace(options, paste_schedule=arm.paste_schedule or options.paste_schedule)
     if arm.generated:
-        made = _generate(arm.generated, treatment.data, trial.seed, folder)
+        made = _generate(arm.generated, augmenter.data, trial.seed, folder)
         options = replace(options, generated=made, generated_share=arm.generated.share)
-    training = with_photos(treatment.data, arm, images.test.records)
-    detector = train_detector(training, folder / "detector", options, treatment)
+    training = with_photos(augmenter.data, arm, images.test.records)
+    detector = train_detector(training, folder / "detector", options, augmenter)
     found = detector.detect_all(images.test.records, classes=images.test.classes)
     save_detections(folder, list(track(found, "Detecting", len(images.test))))
     for checkpoints in folder.glob("*/checkpoints"):

@@ -8,10 +8,9 @@ from jaxtyping import Array, Float
 
 from ctxaug_jax.loaders.layouts import Layout
 from ctxaug_jax.networks.backend import compute_dtype
-from ctxaug_jax.networks.conv import Conv
+from ctxaug_jax.networks.conv import Conv, FeatureMap
 
-Map = Float[Array, "batch _ _ _"]
-ObjectNoise = Float[Array, "batch slots latent"]
+ObjectLatents = Float[Array, "batch slots latent"]
 
 _CELLS = 6  # a template's rows and columns
 _CHANNELS = 16
@@ -28,7 +27,7 @@ def box_mask(layout: Layout, side: int) -> Float[Array, "batch side side 1"]:
     return covered.any(axis=1)[..., None].astype(compute_dtype())
 
 
-def stamp(
+def render_templates(
     templates: Float[Array, "batch slots cells cells channels"], layout: Layout, side: int
 ) -> Float[Array, "batch side side channels"]:
     """Stretch each object's template over its box, fading out around it, and add them up."""
@@ -57,13 +56,13 @@ class SoftLayout(nn.Module):
     channels: int
 
     @nn.compact
-    def __call__(self, layout: Layout, noise: ObjectNoise | None = None) -> Map:
+    def __call__(self, layout: Layout, latents: ObjectLatents | None = None) -> FeatureMap:
         shape = (self.classes, _CELLS, _CELLS, self.channels)
         table = self.param("templates", nn.initializers.normal(1 / _TEMPLATE_GAIN), shape)
         templates = _TEMPLATE_GAIN * table[layout.labels]
-        if noise is not None:  # what makes two objects of one class differ
-            templates += 0.3 * nn.Dense(self.channels, name="vary")(noise)[:, :, None, None]
-        return stamp(templates.astype(compute_dtype()), layout, self.side)
+        if latents is not None:  # what makes two objects of one class differ
+            templates += 0.3 * nn.Dense(self.channels, name="vary")(latents)[:, :, None, None]
+        return render_templates(templates.astype(compute_dtype()), layout, self.side)
 
 
 class Modulations(nn.Module):
@@ -74,8 +73,8 @@ class Modulations(nn.Module):
     widths: Sequence[int]
 
     @nn.compact
-    def __call__(self, layout: Layout, noise: ObjectNoise | None = None) -> list[Map]:
-        x = SoftLayout(self.classes, self.size // 2, _CHANNELS, name="layout")(layout, noise)
+    def __call__(self, layout: Layout, latents: ObjectLatents | None = None) -> list[FeatureMap]:
+        x = SoftLayout(self.classes, self.size // 2, _CHANNELS, name="layout")(layout, latents)
         maps = []
         for level, width in enumerate(self.widths):
             if level:
@@ -92,12 +91,12 @@ class MaskEncoder(nn.Module):
     channels: int
 
     @nn.compact
-    def __call__(self, layout: Layout) -> Map:
+    def __call__(self, layout: Layout) -> FeatureMap:
         x = Conv(self.channels, use_bias=True, name="hidden")(box_mask(layout, self.side))
         return Conv(self.channels, 1, name="output")(nn.leaky_relu(x, 0.2))
 
 
-def modulate(x: Map, by: Map) -> Map:
+def modulate(x: FeatureMap, by: FeatureMap) -> FeatureMap:
     """Scale and shift each channel, by a map of twice as many."""
     scale, shift = jnp.split(by, 2, axis=-1)
     return x * (1 + scale) + shift

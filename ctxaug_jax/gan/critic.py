@@ -12,15 +12,16 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from ctxaug_jax.gan.conditioning import Map, Modulations, modulate
+from ctxaug_jax.gan.conditioning import Modulations, modulate
 from ctxaug_jax.gan.generator import layer_widths
 from ctxaug_jax.gan.settings import CriticSettings
 from ctxaug_jax.loaders.layouts import Layout
 from ctxaug_jax.networks.backend import compute_dtype
-from ctxaug_jax.networks.conv import Conv, Resample
+from ctxaug_jax.networks.conv import Conv, FeatureMap, Resample
 from ctxaug_jax.networks.resnet import Architecture, ResNet, normalise
 
 Images = Float[Array, "batch size size 3"]
+Features = Sequence[FeatureMap]
 Logits = Float[Array, "batch _ _"]
 
 _HEADS = 4
@@ -43,14 +44,14 @@ class Critic(nn.Module):
     def widths(self) -> list[int]:
         return layer_widths(self.settings.width, self.settings.layers)
 
-    def features(self, images: Images) -> list[Map]:
+    def features(self, images: Images) -> list[FeatureMap]:
         return [images]
 
-    def standardise(self, features: Sequence[Map], real: Sequence[Map]) -> list[Map]:
+    def standardise(self, features: Features, real: Features) -> list[FeatureMap]:
         return list(features)
 
     @nn.compact
-    def embed(self, layout: Layout) -> list[Map]:
+    def embed(self, layout: Layout) -> list[FeatureMap]:
         """What modulates each level. Real and generated images of one layout share it."""
         if not self.classes:
             return []
@@ -58,9 +59,7 @@ class Critic(nn.Module):
         return [0.5 * one for one in modulations(layout)]
 
     @nn.compact
-    def logits(
-        self, features: Sequence[Map], embedding: Sequence[Map], train: bool = False
-    ) -> list[Logits]:
+    def logits(self, features: Features, embedding: Features, train: bool = False) -> list[Logits]:
         """With `train`, spectral norm refines its estimates."""
         x = features[0].astype(compute_dtype())
         for level, width in enumerate(self.widths):
@@ -72,12 +71,12 @@ class Critic(nn.Module):
         features = self.features(images)
         return score(self.logits(self.standardise(features, features), self.embed(layout)))
 
-    def _output(self, x: Map, prefix: str, train: bool) -> Logits:
+    def _output(self, x: FeatureMap, prefix: str, train: bool) -> Logits:
         x = self._run(Conv(x.shape[-1], use_bias=True, name=f"{prefix}mix"), x, train)
         x = self._run(Conv(1, 1, name=f"{prefix}output"), nn.leaky_relu(x, 0.2), train)
         return x[..., 0].astype(jnp.float32)
 
-    def _run(self, layer: nn.Module, x: Map, train: bool) -> Map:
+    def _run(self, layer: nn.Module, x: FeatureMap, train: bool) -> FeatureMap:
         if self.settings.spectral_norm:
             return nn.SpectralNorm(layer, name=f"{layer.name}_norm")(x, update_stats=train)
         return layer(x)
@@ -93,7 +92,7 @@ class ProjectedCritic(Critic):
         return [self.settings.width, *[2 * self.settings.width] * (_HEADS - 1)]
 
     @nn.compact
-    def features(self, images: Images) -> list[Map]:
+    def features(self, images: Images) -> list[FeatureMap]:
         """Maps with a half, a quarter, an eighth and a sixteenth of the images' side."""
         pixels, stages = 127.5 * (images + 1), _HEADS - 1
         if self.settings.upsample:
@@ -103,7 +102,7 @@ class ProjectedCritic(Critic):
         maps = ResNet(shape, with_stem=True, name="backbone")(normalise(pixels))
         return [one.astype(jnp.float32) for one in maps.values()][-_HEADS:]
 
-    def standardise(self, features: Sequence[Map], real: Sequence[Map]) -> list[Map]:
+    def standardise(self, features: Features, real: Features) -> list[FeatureMap]:
         """Each channel by its mean and variance in a batch of real images."""
         results = []
         for x, reference in zip(features, real, strict=True):
@@ -113,9 +112,7 @@ class ProjectedCritic(Critic):
         return results
 
     @nn.compact
-    def logits(
-        self, features: Sequence[Map], embedding: Sequence[Map], train: bool = False
-    ) -> list[Logits]:
+    def logits(self, features: Features, embedding: Features, train: bool = False) -> list[Logits]:
         results = []
         for level, (x, width) in enumerate(zip(features, self.widths, strict=True)):
             head = f"head{level}_"

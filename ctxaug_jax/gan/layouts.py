@@ -7,10 +7,9 @@ from typing import Literal
 import numpy as np
 from jaxtyping import Float
 
-from ctxaug_jax.boxes import area, centres, extent, from_centres, intersection, mirror, sizes
+from ctxaug_jax.core.boxes import area, centres, extent, from_centres, intersection, mirror, sizes
+from ctxaug_jax.core.errors import CtxaugError, listed
 from ctxaug_jax.datasets.dataset import Dataset
-from ctxaug_jax.datasets.splits import listed
-from ctxaug_jax.errors import CtxaugError
 from ctxaug_jax.loaders.layouts import MIN_SIDE, Layout, drawable, make_layout, stack_layouts
 
 logger = logging.getLogger(__name__)

@@ -1,6 +1,6 @@
 """The critic's losses: WGAN-GP (Gulrajani et al., 2017), and the hinge loss."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -8,8 +8,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from ctxaug_jax.gan.conditioning import Map
-from ctxaug_jax.gan.critic import Critic, score
+from ctxaug_jax.gan.critic import Critic, Features, score
 from ctxaug_jax.loaders.layouts import Layout
 from ctxaug_jax.networks.backend import precision
 from ctxaug_jax.training.step import Aux, Variables
@@ -19,9 +18,9 @@ _DRIFT = 1e-3
 
 
 def gradient_penalty(
-    score_fn: Callable[[Sequence[Map]], Float[Array, " batch"]],
-    real: Sequence[Map],
-    fake: Sequence[Map],
+    score_fn: Callable[[Features], Float[Array, " batch"]],
+    real: Features,
+    fake: Features,
     key: Array,
     one_sided: bool = False,
 ) -> Float[Array, ""]:
@@ -37,10 +36,7 @@ def gradient_penalty(
 
 
 def critic_loss(
-    critic: Critic,
-    variables: Variables,
-    batch: tuple[Sequence[Map], Sequence[Map], Layout],
-    key: Array,
+    critic: Critic, variables: Variables, batch: tuple[Features, Features, Layout], key: Array
 ) -> tuple[Array, Aux]:
     """The loss on the features of real and of generated images, which share their layouts."""
     real, fake, layout = batch

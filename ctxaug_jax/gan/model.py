@@ -10,16 +10,16 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Int, UInt8
 
-from ctxaug_jax.buckets import any_path
-from ctxaug_jax.datasets.pixel_range import PixelRange
+from ctxaug_jax.core.settings import settings
+from ctxaug_jax.datasets.images.pixel_range import PixelRange
 from ctxaug_jax.detector.model import Detector, load_detector
-from ctxaug_jax.gan.generator import Generator, draw_noise
+from ctxaug_jax.gan.generator import Generator, sample_latents
 from ctxaug_jax.gan.settings import GeneratorSettings
 from ctxaug_jax.loaders.layouts import Layout
 from ctxaug_jax.networks.backend import on_cpu
-from ctxaug_jax.settings import settings
+from ctxaug_jax.storage.buckets import any_path
 from ctxaug_jax.training.mesh import make_mesh, pad_rows, replicate, shard
-from ctxaug_jax.training.model_files import fitting_weights, load_model, save_model
+from ctxaug_jax.training.model_files import checking_weights, load_model, save_model
 from ctxaug_jax.training.step import Variables
 
 _KIND = "gan"
@@ -49,8 +49,8 @@ def _draw(
     numbers: Int[Array, " batch"],
 ) -> UInt8[Array, "batch size size 3"]:
     keys = jax.vmap(partial(jax.random.fold_in, key))(numbers)
-    noise = jax.vmap(partial(draw_noise, size=generator.settings.size))(keys, layouts)
-    images: Any = generator.apply(variables, noise, layouts)
+    latents = jax.vmap(partial(sample_latents, size=generator.settings.size))(keys, layouts)
+    images: Any = generator.apply(variables, latents, layouts)
     return jnp.round(127.5 * (images + 1)).astype(jnp.uint8)
 
 
@@ -138,7 +138,7 @@ def load_gan(folder: str | Path) -> Gan:
     """Open a folder that `train-gan` or `Gan.save` wrote."""
     about, variables = load_model(folder, _KIND, _Description)
     generator = Generator(len(about.classes), about.generator)
-    with fitting_weights(folder):
+    with checking_weights(folder):
         layouts = Layout(**variables.pop("layouts"))
         numbers = np.arange(len(layouts.labels))
         _draw.eval_shape(generator, variables, layouts, jax.random.key(0), numbers)

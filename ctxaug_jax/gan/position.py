@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from ctxaug_jax.boxes import centres, mirror, paired_iou, sizes
+from ctxaug_jax.core.boxes import centres, mirror, paired_iou, sizes
 from ctxaug_jax.detector.matching import anchor_targets
 from ctxaug_jax.detector.network import DetectorNetwork, Predictions
 from ctxaug_jax.detector.settings import LossSettings
@@ -83,14 +83,16 @@ def detector_loss(
         pixels = jax.image.resize(pixels, (len(pixels), side, side, 3), "bilinear")
     if settings.position.augment:
         flip = settings.classical.flip
-        augment = jax.vmap(partial(disturb, side=detector.settings.size, may_flip=flip))
+        augment = jax.vmap(
+            partial(augment_for_detector, side=detector.settings.size, may_flip=flip)
+        )
         pixels, boxes = augment(jax.random.split(key, len(pixels)), pixels, layout.boxes)
         layout = layout._replace(boxes=boxes)
     predictions: Any = detector.apply(variables, pixels)
     return position_loss(predictions, layout, settings.position, detector.match_iou)
 
 
-def disturb(
+def augment_for_detector(
     key: Array,
     pixels: Float[Array, "size size 3"],
     boxes: Float[Array, "slots 4"],

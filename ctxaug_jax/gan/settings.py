@@ -4,8 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
+from ctxaug_jax.core.settings import Seed, Share, settings
 from ctxaug_jax.loaders.classical import ClassicalSettings
-from ctxaug_jax.settings import Seed, Share, settings
 
 
 @settings
@@ -110,7 +110,7 @@ class GanSettings:
     generator_updates: PositiveInt = 1
     """Updates of the generator in a step."""
     average_decay: Annotated[float, Field(ge=0, lt=1)] = 0.995
-    """Images come from a running average of the generator's weights, which keeps this much."""
+    """The decay of the EMA of the generator's weights, which images are drawn with."""
     generator: GeneratorSettings = GeneratorSettings()
     critic: CriticSettings = CriticSettings()
     position: PositionSettings = PositionSettings()

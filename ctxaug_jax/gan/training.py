@@ -16,7 +16,7 @@ from ctxaug_jax.detector.model import Detector
 from ctxaug_jax.detector.network import DetectorNetwork
 from ctxaug_jax.gan.critic import Critic, Images, ProjectedCritic, score
 from ctxaug_jax.gan.diff_augment import diff_augment
-from ctxaug_jax.gan.generator import Generator, draw_noise
+from ctxaug_jax.gan.generator import Generator, sample_latents
 from ctxaug_jax.gan.loss import critic_loss
 from ctxaug_jax.gan.position import detector_loss
 from ctxaug_jax.gan.settings import GanSettings
@@ -82,12 +82,12 @@ def init_gan(
     def init(key: Array, pretrained: Variables) -> tuple[TrainState, TrainState]:
         layout = Layout(jnp.zeros((1, 1, 4)), jnp.zeros((1, 1), int), jnp.zeros((1, 1), bool))
         generator_key, critic_key = jax.random.split(key)
-        variables = generator.init(generator_key, draw_noise(key, layout, size), layout)
+        variables = generator.init(generator_key, sample_latents(key, layout, size), layout)
         fresh = flatten_dict(critic.init(critic_key, jnp.zeros((1, size, size, 3)), layout))
         known = flatten_dict(pretrained)
         critic_variables = unflatten_dict({k: known.get(k, value) for k, value in fresh.items()})
         return (
-            create_state(variables, optimizers[0], average=True),
+            create_state(variables, optimizers[0], ema=True),
             create_state(critic_variables, optimizers[1], frozen=["backbone"]),
         )
 
@@ -161,10 +161,10 @@ def _forward(
     generator: Generator, critic: Critic, state: GanState, batch: LayoutBatch, key: Array
 ) -> _Forward:
     noise_key, augment_key = jax.random.split(key)
-    layout, noise = batch.layout, draw_noise(noise_key, batch.layout, generator.settings.size)
+    layout, latents = batch.layout, sample_latents(noise_key, batch.layout, generator.settings.size)
     apply: Any = generator.apply
     fake, generator_vjp = jax.vjp(
-        lambda params: apply({"params": params}, noise, layout), state.generator.params
+        lambda params: apply({"params": params}, latents, layout), state.generator.params
     )
 
     def features(images: Images) -> tuple[Any, Array]:

@@ -16,14 +16,14 @@ import grain
 import jax
 import numpy as np
 
-from ctxaug_jax.errors import CtxaugError
-from ctxaug_jax.parallel import core_count, set_up_worker
+from ctxaug_jax.core.errors import CtxaugError
+from ctxaug_jax.runtime.parallel import core_count, set_up_worker
 
 _MAX_DEFAULT_WORKERS = 16
 
 
 @dataclass(frozen=True)
-class Draw:
+class ExampleIndex:
     """One example's place in a run.
 
     Attributes:
@@ -43,7 +43,7 @@ class Draw:
 
 
 def load_batches(
-    make_example: Callable[[Draw], Any],
+    make_example: Callable[[ExampleIndex], Any],
     count: int,
     *,
     batch_size: int,
@@ -120,7 +120,7 @@ def _without_main_script() -> Iterator[None]:
 
 
 def host_batches(
-    make_example: Callable[[Draw], Any],
+    make_example: Callable[[ExampleIndex], Any],
     count: int,
     batch_size: int,
     steps: int,
@@ -150,7 +150,7 @@ def default_workers() -> int:
 
 
 def _make_batch(
-    make_example: Callable[[Draw], Any],
+    make_example: Callable[[ExampleIndex], Any],
     count: int,
     rows: range,
     batch_size: int,
@@ -161,7 +161,7 @@ def _make_batch(
     for position in (step * batch_size + row for row in rows):
         epoch, place = divmod(position, count)
         index = int(_order(count, seed, epoch)[place])
-        examples.append(make_example(Draw(index, step, position, seed)))
+        examples.append(make_example(ExampleIndex(index, step, position, seed)))
     return jax.tree.map(lambda *leaves: np.stack(leaves), *examples)
 
 

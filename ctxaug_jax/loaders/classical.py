@@ -8,9 +8,9 @@ import numpy as np
 from jaxtyping import Float, Float32, UInt8
 from pydantic import Field
 
-from ctxaug_jax import boxes as geometry
-from ctxaug_jax.sample import Image
-from ctxaug_jax.settings import settings
+from ctxaug_jax.core import boxes as geometry
+from ctxaug_jax.core.sample import Image
+from ctxaug_jax.core.settings import settings
 
 #: An object counts as being in a view if at least this share of its box is.
 MIN_VISIBLE = 0.5

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 import numpy as np
 from jaxtyping import Bool, Float, Float32, Int32, UInt8
 
-from ctxaug_jax.boxes import area, extent
+from ctxaug_jax.core.boxes import area, extent
+from ctxaug_jax.core.sample import Sample
 from ctxaug_jax.datasets.dataset import Dataset
 from ctxaug_jax.datasets.pseudo import split_pseudo
-from ctxaug_jax.loaders.batches import Draw
+from ctxaug_jax.loaders.batches import ExampleIndex
 from ctxaug_jax.loaders.classical import MIN_VISIBLE, ClassicalSettings, choose_view, render_view
 from ctxaug_jax.paste.balance import class_balanced_weights, class_repeat_factors, is_rare
-from ctxaug_jax.sample import Sample
 
 GENERATED_SHARE = 0.25
 # However many pseudo-labelled images there are, true labels keep the rest of the examples.
@@ -63,7 +63,7 @@ class DetectionBatch(NamedTuple):
 
 @dataclass(frozen=True)
 class DetectionExamples:
-    """Turns a `Draw` into an example, for `load_batches`.
+    """Turns a `ExampleIndex` into an example, for `load_batches`.
 
     Runs that differ only in pasting see the same images, colours, crops and flips, except where a
     repeat of a rare class's image takes another's place.
@@ -97,13 +97,13 @@ class DetectionExamples:
         others = self.generated.records if self.generated else ()
         return max([1, most, *(len(record.labels) for record in others)])
 
-    def __call__(self, draw: Draw) -> DetectionBatch:
-        sample, paste = self._pick(draw)
+    def __call__(self, item: ExampleIndex) -> DetectionBatch:
+        sample, paste = self._pick(item)
         real = sample.boxes[~sample.crowd] / extent(sample.size)
-        view = choose_view(real, self.classical, draw.rng("classical"))
+        view = choose_view(real, self.classical, item.rng("classical"))
         if paste:
-            rng = draw.rng("paste")
-            phase = min(draw.step, self.steps - 1) * len(self.paste_schedule) // self.steps
+            rng = item.rng("paste")
+            phase = min(item.step, self.steps - 1) * len(self.paste_schedule) // self.steps
             if rng.random() < self.paste_schedule[phase]:
                 sample = paste(sample, rng, view.window)
         image, whole = render_view(sample.image, sample.boxes, view, self.size)
@@ -113,29 +113,29 @@ class DetectionExamples:
         columns = boxes, sample.labels, valid, shown & ~valid
         return DetectionBatch(image, *(self._padded(column) for column in columns))
 
-    def _pick(self, draw: Draw) -> tuple[Sample, Augmenter | None]:
-        if self.generated and (rng := draw.rng("generated")).random() < self.generated_share:
+    def _pick(self, item: ExampleIndex) -> tuple[Sample, Augmenter | None]:
+        if self.generated and (rng := item.rng("generated")).random() < self.generated_share:
             return self.generated[rng.integers(len(self.generated))], None
         labelled, pseudo = self._parts
         if pseudo:
-            rng, share = draw.rng("pseudo"), len(pseudo) / len(self.data)
+            rng, share = item.rng("pseudo"), len(pseudo) / len(self.data)
             if not labelled or rng.random() < min(share, _MAX_PSEUDO_SHARE):
                 return pseudo[self._pseudo_shares.searchsorted(rng.random())], None
-            draw = replace(draw, index=int(rng.integers(len(labelled))))
-        if (index := self._repeated(draw)) is None:
-            return labelled[draw.index], self.paste
+            item = replace(item, index=int(rng.integers(len(labelled))))
+        if (index := self._repeated(item)) is None:
+            return labelled[item.index], self.paste
         sample = labelled[index]
         # Its other objects are ignored, or they too would outweigh the rest of their classes.
         if (rare := self._rare[sample.labels] & ~sample.crowd).any():
             sample = replace(sample, crowd=~rare)
         return sample, self.paste
 
-    def _repeated(self, draw: Draw) -> int | None:
+    def _repeated(self, item: ExampleIndex) -> int | None:
         """An image in place of the drawn one, so that each is shown by its repeat factor."""
         repeats = self._cumulative_repeats
         if not repeats[-1]:
             return None
-        place = draw.rng("repeat").random() * (repeats[-1] + len(repeats))
+        place = item.rng("repeat").random() * (repeats[-1] + len(repeats))
         return int(repeats.searchsorted(place, "right")) if place < repeats[-1] else None
 
     @cached_property

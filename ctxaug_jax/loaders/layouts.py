@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Float32, Int, Int32, UInt8
 
-from ctxaug_jax.boxes import area, extent
+from ctxaug_jax.core.boxes import area, extent
 from ctxaug_jax.datasets.dataset import Dataset
-from ctxaug_jax.loaders.batches import Draw
+from ctxaug_jax.loaders.batches import ExampleIndex
 from ctxaug_jax.loaders.classical import ClassicalSettings, choose_view, render_view
 
 #: An object with fewer pixels than a square of this side can be neither drawn nor found.
@@ -61,7 +61,7 @@ def stack_layouts(layouts: Sequence[Layout]) -> Layout:
 
 @dataclass(frozen=True)
 class LayoutExamples:
-    """Turns a `Draw` into an example for the GAN, for `load_batches`.
+    """Turns a `ExampleIndex` into an example for the GAN, for `load_batches`.
 
     An object that the crop cuts stays in the layout, or the generator would learn to draw objects
     that nobody asked for. With `windows`, the data is from `gan_images`, and a crop is a square of
@@ -74,12 +74,12 @@ class LayoutExamples:
     classical: ClassicalSettings
     windows: bool = False
 
-    def __call__(self, draw: Draw) -> LayoutBatch:
-        sample = self.data[draw.index]
+    def __call__(self, item: ExampleIndex) -> LayoutBatch:
+        sample = self.data[item.index]
         boxes, labels = sample.boxes[~sample.crowd], sample.labels[~sample.crowd]
-        view = choose_view(boxes / extent(sample.size), self.classical, draw.rng("classical"))
+        view = choose_view(boxes / extent(sample.size), self.classical, item.rng("classical"))
         if self.windows:
-            view = replace(view, window=self._window(boxes[0], sample.size, draw.rng("window")))
+            view = replace(view, window=self._window(boxes[0], sample.size, item.rng("window")))
         image, moved = render_view(sample.image, boxes, view, self.size)
         shown = moved.clip(0, 1)
         kept = drawable(shown, self.size)

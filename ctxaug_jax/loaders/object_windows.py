@@ -8,14 +8,13 @@ from itertools import product
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from ctxaug_jax.boxes import area, centres, intersection, sizes
+from ctxaug_jax.core.boxes import area, centres, intersection, sizes
+from ctxaug_jax.core.errors import CtxaugError, listed
+from ctxaug_jax.core.sample import Image, ImageSource, Record
 from ctxaug_jax.datasets.dataset import Dataset, match_classes
 from ctxaug_jax.datasets.pseudo import split_pseudo
-from ctxaug_jax.datasets.splits import listed
-from ctxaug_jax.errors import CtxaugError
 from ctxaug_jax.loaders.classical import resize
 from ctxaug_jax.loaders.layouts import MIN_SIDE
-from ctxaug_jax.sample import Image, ImageSource, Record
 
 logger = logging.getLogger(__name__)
 

@@ -6,14 +6,14 @@ import cv2
 import numpy as np
 from jaxtyping import Float
 
-from ctxaug_jax.bitmaps import Bitmap
-from ctxaug_jax.boxes import area, intersection, sizes
+from ctxaug_jax.core.bitmaps import Bitmap
+from ctxaug_jax.core.boxes import area, intersection, sizes
+from ctxaug_jax.core.sample import Sample
 from ctxaug_jax.masks.crops import Crop, coverage, squared_radius
 from ctxaug_jax.masks.gate import accept, stability
 from ctxaug_jax.masks.outline import sharpen
 from ctxaug_jax.masks.separation import score_patches, snap_to_edges
 from ctxaug_jax.networks.dinov2 import PATCH, load_dinov2, patch_features
-from ctxaug_jax.sample import Sample
 
 # Patches across a crop. The coarse grid takes half the time and is as good for a small object.
 _FINE_GRID, _COARSE_GRID, _SMALL_AREA = 14, 10, 64**2

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import platformdirs
 
-from ctxaug_jax.datasets.images import fingerprint
+from ctxaug_jax.core.sample import Record
+from ctxaug_jax.datasets.images.files import fingerprint
 from ctxaug_jax.datasets.stored_masks import RunLengths
-from ctxaug_jax.output import write_atomically
-from ctxaug_jax.sample import Record
+from ctxaug_jax.storage.output import write_atomically
 
 # Raise this with any change to the files' format or to what a method returns.
 _VERSION = 3

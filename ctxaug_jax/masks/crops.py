@@ -6,9 +6,9 @@ import cv2
 import numpy as np
 from jaxtyping import Float
 
-from ctxaug_jax.bitmaps import Bitmap
-from ctxaug_jax.boxes import centres, extent, sizes
-from ctxaug_jax.sample import Image
+from ctxaug_jax.core.bitmaps import Bitmap
+from ctxaug_jax.core.boxes import centres, extent, sizes
+from ctxaug_jax.core.sample import Image
 
 # The background on each side, as a share of the box.
 _MARGIN = 0.2

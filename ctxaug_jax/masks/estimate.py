@@ -9,15 +9,15 @@ from typing import Literal
 
 import numpy as np
 
-from ctxaug_jax.bitmaps import Bitmap
-from ctxaug_jax.boxes import extent, sizes
+from ctxaug_jax.core.bitmaps import Bitmap
+from ctxaug_jax.core.boxes import extent, sizes
+from ctxaug_jax.core.errors import CtxaugError
+from ctxaug_jax.core.sample import Record, Sample
 from ctxaug_jax.datasets.dataset import Dataset
 from ctxaug_jax.datasets.stored_masks import RunLengths
-from ctxaug_jax.errors import CtxaugError
 from ctxaug_jax.masks.cache import MaskCache
-from ctxaug_jax.parallel import thread_map
-from ctxaug_jax.progress import track
-from ctxaug_jax.sample import Record, Sample
+from ctxaug_jax.runtime.parallel import thread_map
+from ctxaug_jax.runtime.progress import track
 
 logger = logging.getLogger(__name__)
 

@@ -4,8 +4,8 @@ import cv2
 import numpy as np
 from jaxtyping import Bool, Float
 
-from ctxaug_jax.bitmaps import Bitmap
-from ctxaug_jax.boxes import iou
+from ctxaug_jax.core.bitmaps import Bitmap
+from ctxaug_jax.core.boxes import iou
 from ctxaug_jax.masks.crops import Crop, coverage
 
 # Pieces and holes below this share of the mask are noise.

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 from jaxtyping import Float
 
-from ctxaug_jax.sample import Image
+from ctxaug_jax.core.sample import Image
 
 # The share of the object's colour that a pixel on the outline needs. Above a half, because a
 # fringe shows in a paste and a lost pixel doesn't.

@@ -9,13 +9,13 @@ import cv2
 import numpy as np
 from jaxtyping import Float
 
-from ctxaug_jax.bitmaps import Bitmap
-from ctxaug_jax.boxes import centres, sizes
-from ctxaug_jax.errors import CtxaugError
+from ctxaug_jax.core.bitmaps import Bitmap
+from ctxaug_jax.core.boxes import centres, sizes
+from ctxaug_jax.core.errors import CtxaugError
+from ctxaug_jax.core.sample import Image, Sample
 from ctxaug_jax.masks.crops import Crop
 from ctxaug_jax.masks.gate import accept
 from ctxaug_jax.networks.resnet import IMAGENET_MEAN, IMAGENET_STD
-from ctxaug_jax.sample import Image, Sample
 
 # SAM draws 256 cells across what it sees, so a box under 1/32 of that gets a closer view.
 _MAX_ZOOM = 32

@@ -1,7 +1,7 @@
 """Telling an object from its surroundings: first patches by their features, then pixels by colour.
 
 A score is positive on the object. The constants were tuned on a quarter of VOC 2007's segmented
-images; `scripts/mask_quality.py` measures a change.
+images; `scripts/analysis/mask_quality.py` measures a change.
 """
 
 import jax

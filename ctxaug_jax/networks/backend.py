@@ -10,7 +10,7 @@ from jax.sharding import PartitionSpec
 from jax.typing import DTypeLike
 from jaxtyping import Array
 
-from ctxaug_jax.errors import CtxaugError
+from ctxaug_jax.core.errors import CtxaugError
 
 Precision = Literal["auto", "float32", "bfloat16"]
 

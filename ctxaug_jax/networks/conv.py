@@ -15,6 +15,8 @@ from ctxaug_jax.networks import winograd
 from ctxaug_jax.networks.backend import apply_kernel, on_cpu
 from ctxaug_jax.networks.products import product
 
+FeatureMap = Float[Array, "batch _ _ _"]
+
 # With fewer input channels, rearranging the input costs more than the product saves.
 _MIN_PRODUCT_CHANNELS = 32
 _LAYOUT = ("NHWC", "HWIO", "NHWC")
@@ -66,7 +68,7 @@ def _larger(a: Array, b: Array) -> Array:
     return jnp.where(a >= b, a, b)
 
 
-def halve(
+def downsample_conv(
     x: Float[Array, "batch height width inputs"], kernel: Float[Array, "4 4 inputs outputs"]
 ) -> Float[Array, "batch height//2 width//2 outputs"]:
     """pix2pix's way down: a 4 x 4 convolution with a stride of 2, zero-padded by 1."""
@@ -84,13 +86,13 @@ def halve(
     return product(jnp.concatenate(windows, axis=-1), kernel.reshape(16 * inputs, -1))
 
 
-def double(
+def upsample_conv(
     x: Float[Array, "batch height width inputs"], kernel: Float[Array, "4 4 inputs outputs"]
 ) -> Float[Array, "batch 2*height 2*width outputs"]:
     """pix2pix's way up: the transpose of such a convolution."""
     batch, height, width, _ = x.shape
     result = jax.ShapeDtypeStruct((batch, 2 * height, 2 * width, kernel.shape[-1]), x.dtype)
-    return jax.linear_transpose(lambda y: halve(y, kernel.mT), result)(x)[0]
+    return jax.linear_transpose(lambda y: downsample_conv(y, kernel.mT), result)(x)[0]
 
 
 class Resample(nn.Module):
@@ -111,7 +113,8 @@ class Resample(nn.Module):
         small = self.param("kernel", init, (3, 3, x.shape[-1], self.features))
         wide = jnp.pad(small, [(1, 1), (1, 1), (0, 0), (0, 0)])
         kernel = wide[:-1, :-1] + wide[:-1, 1:] + wide[1:, :-1] + wide[1:, 1:]
-        y = apply_kernel(double, x, kernel) if self.up else apply_kernel(halve, x, kernel / 4)
+        layer, kernel = (upsample_conv, kernel) if self.up else (downsample_conv, kernel / 4)
+        y = apply_kernel(layer, x, kernel)
         return add_bias(y, self.param("bias", nn.initializers.zeros, (self.features,)))
 
 

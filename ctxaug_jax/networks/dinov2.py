@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, UInt8
 
-from ctxaug_jax.errors import CtxaugError
+from ctxaug_jax.core.errors import CtxaugError
 from ctxaug_jax.networks.backend import compute_dtype
 from ctxaug_jax.networks.pretrained import read_tensors
 from ctxaug_jax.networks.resnet import normalise

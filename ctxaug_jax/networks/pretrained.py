@@ -1,6 +1,5 @@
 """ImageNet weights for `ResNet`, from Hugging Face or a local safetensors file."""
 
-import hashlib
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -12,7 +11,7 @@ import numpy as np
 import safetensors.numpy
 from flax.traverse_util import flatten_dict, unflatten_dict
 
-from ctxaug_jax.errors import CtxaugError
+from ctxaug_jax.core.errors import CtxaugError
 from ctxaug_jax.networks.resnet import Architecture, ResNet
 
 _TIMM_NAMES = {"kernel": "weight", "scale": "weight", "mean": "running_mean", "var": "running_var"}
@@ -42,14 +41,6 @@ def load_backbone(source: str) -> tuple[Architecture, dict[str, Any]]:
             f"{unused[0]}, without which its features would be wrong."
         )
     return architecture, unflatten_dict(variables)
-
-
-def describe_backbone(source: str) -> str:
-    """Pretrained weights' part of a run's identity."""
-    digest = hashlib.sha256()
-    for _, tensor in sorted(read_tensors(source).items()):
-        digest.update(tensor.tobytes())
-    return digest.hexdigest()[:16]
 
 
 def read_tensors(source: str) -> dict[str, np.ndarray]:

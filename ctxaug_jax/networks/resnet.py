@@ -154,6 +154,6 @@ class ResNet(nn.Module):
         return maps
 
 
-def first_parts(stages: int) -> tuple[str, ...]:
+def first_stages(stages: int) -> tuple[str, ...]:
     """The names of the stem and the first `stages` stages; none at all for 0."""
     return ("stem", *(f"stage{n + 1}" for n in range(stages))) if stages else ()

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
+from ctxaug_jax.core.sample import Annotation
 from ctxaug_jax.datasets.dataset import Dataset
-from ctxaug_jax.sample import Annotation
 
 # The repeat threshold, as a share of the number of images that the average class is in.
 _THRESHOLD = 0.75

@@ -20,11 +20,11 @@ import cv2
 import numpy as np
 import platformdirs
 
-from ctxaug_jax.errors import CtxaugError
+from ctxaug_jax.core.errors import CtxaugError
 from ctxaug_jax.paste.blending import Rgba
-from ctxaug_jax.paste.cutouts import Cutout, Source
+from ctxaug_jax.paste.cutouts import Cutout, CutoutSource
 from ctxaug_jax.paste.keypoints import Keypoints
-from ctxaug_jax.paste.vetting import Flaw
+from ctxaug_jax.paste.selection import RejectReason
 
 _KEEP_SECONDS = 14 * 24 * 3600
 _SMALLEST_LEVEL = 16
@@ -50,30 +50,30 @@ class Bank:
         entries: A record for each: `offset`, `height`, `width`, and the `label`, `cut`, `estimated`
             and `fallback` of its `Cutout`.
         sources: Where each is from.
-        refused: How many objects were not clean, by label and reason.
+        rejected: How many objects were not clean, by label and reason.
         keypoints: By index, those of the cut-outs that have any, in fractions of the cut-out.
     """
 
     path: Path
     entries: np.ndarray
-    sources: tuple[Source, ...]
-    refused: Counter[tuple[int, Flaw]]
+    sources: tuple[CutoutSource, ...]
+    rejected: Counter[tuple[int, RejectReason]]
     keypoints: Mapping[int, Keypoints]
 
     @classmethod
-    def build(cls, cutouts: Iterable[Cutout | tuple[int, Flaw]]) -> "Bank":
+    def build(cls, cutouts: Iterable[Cutout | tuple[int, RejectReason]]) -> "Bank":
         """Write cut-outs as they come, holding one at a time."""
         folder = _folder()
         _delete_unused(folder)
         entries, keypoints, digest = [], {}, hashlib.sha256()
-        sources: list[Source] = []
-        refused: Counter[tuple[int, Flaw]] = Counter()
+        sources: list[CutoutSource] = []
+        rejected: Counter[tuple[int, RejectReason]] = Counter()
         handle, partial = tempfile.mkstemp(".partial", dir=folder)
         try:
             with os.fdopen(handle, "wb") as file:
                 for item in cutouts:
                     if not isinstance(item, Cutout):
-                        refused[item] += 1
+                        rejected[item] += 1
                         continue
                     shape = item.pixels.shape[:2]
                     kind = item.label, item.cut, item.estimated, item.fallback
@@ -92,18 +92,18 @@ class Bank:
                 Path(partial).replace(path)
         finally:
             Path(partial).unlink(missing_ok=True)
-        return cls(path, np.array(entries, _ENTRY), tuple(sources), refused, keypoints)
+        return cls(path, np.array(entries, _ENTRY), tuple(sources), rejected, keypoints)
 
     @property
-    def flaws(self) -> dict[Flaw, int]:
+    def reject_counts(self) -> dict[RejectReason, int]:
         """How many objects were not clean, commonest reason first."""
-        return self.flaws_of(label for label, _ in self.refused)
+        return self.reject_counts_of(label for label, _ in self.rejected)
 
-    def flaws_of(self, labels: Iterable[int]) -> dict[Flaw, int]:
-        """`flaws` for some classes."""
+    def reject_counts_of(self, labels: Iterable[int]) -> dict[RejectReason, int]:
+        """`reject_counts` for some classes."""
         chosen = set(labels)
-        flaws = (flaw for label, flaw in self.refused.elements() if label in chosen)
-        return dict(Counter(flaws).most_common())
+        reject_counts = (reason for label, reason in self.rejected.elements() if label in chosen)
+        return dict(Counter(reject_counts).most_common())
 
     def __len__(self) -> int:
         return len(self.entries)

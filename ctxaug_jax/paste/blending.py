@@ -7,9 +7,9 @@ import cv2
 import numpy as np
 from jaxtyping import Bool, UInt8
 
+from ctxaug_jax.core.sample import Image
 from ctxaug_jax.paste.plan import PixelBox
 from ctxaug_jax.paste.settings import Blend
-from ctxaug_jax.sample import Image
 
 Rgba = UInt8[np.ndarray, "rows columns 4"]
 Alpha = UInt8[np.ndarray, "rows columns"]
@@ -22,7 +22,7 @@ MARGIN = 2
 _GAUSSIAN = cv2.getGaussianKernel(2 * MARGIN + 1, 2, cv2.CV_32F)
 
 
-class Layer(NamedTuple):
+class PasteLayer(NamedTuple):
     """A cut-out at its final size and place, with its margin.
 
     Attributes:
@@ -40,14 +40,14 @@ class Layer(NamedTuple):
     behind: Bool[np.ndarray, "rows columns"] | None = None
 
 
-def make_layer(cutout: Rgba, box: PixelBox, frame: tuple[int, int]) -> Layer:
+def make_layer(cutout: Rgba, box: PixelBox, frame: tuple[int, int]) -> PasteLayer:
     """Resize a cut-out to a box inside an image of the size `frame`."""
     left, top, right, bottom = box
     pixels = cv2.resize(cutout, (right - left, bottom - top))
     above, below = min(top, MARGIN), min(frame[0] - bottom, MARGIN)
     before, after = min(left, MARGIN), min(frame[1] - right, MARGIN)
     colour, alpha = cv2.cvtColor(pixels, cv2.COLOR_RGBA2RGB), cv2.extractChannel(pixels, 3)
-    return Layer(
+    return PasteLayer(
         cv2.copyMakeBorder(colour, above, below, before, after, cv2.BORDER_REPLICATE),
         cv2.copyMakeBorder(alpha, above, below, before, after, cv2.BORDER_CONSTANT, value=0),
         left - before,
@@ -55,7 +55,7 @@ def make_layer(cutout: Rgba, box: PixelBox, frame: tuple[int, int]) -> Layer:
     )
 
 
-def clear_outside(layer: Layer, box: Sequence[float]) -> None:
+def clear_outside(layer: PasteLayer, box: Sequence[float]) -> None:
     """Erase what lies over a pixel outside a box: parts so thin that they missed the mask."""
     left, top = int(box[0]) - layer.left, int(box[1]) - layer.top
     right, bottom = int(box[2]) - layer.left, int(box[3]) - layer.top
@@ -64,7 +64,7 @@ def clear_outside(layer: Layer, box: Sequence[float]) -> None:
     alpha[:, : max(left - 1, 0)] = alpha[:, right + 1 :] = 0
 
 
-def blend_into(image: Image, layer: Layer, blend: Blend) -> None:
+def blend_into(image: Image, layer: PasteLayer, blend: Blend) -> None:
     """Draw a layer on the image, touching only its window."""
     rows, columns = layer.alpha.shape
     window = image[layer.top : layer.top + rows, layer.left : layer.left + columns]
@@ -101,7 +101,7 @@ def _soften(alpha: Alpha, blend: Blend) -> Alpha:
     return np.minimum(np.maximum(soft, side), side | (OPAQUE - 1))
 
 
-def _poisson(window: Image, layer: Layer) -> Image:
+def _poisson(window: Image, layer: PasteLayer) -> Image:
     # OpenCV erodes the region by 3 pixels and needs it clear of the array's edge.
     pad = 6
     source, target = (

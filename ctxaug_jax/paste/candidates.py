@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from jaxtyping import Float, Float32
 
-from ctxaug_jax.boxes import sizes
-from ctxaug_jax.errors import CtxaugError
+from ctxaug_jax.core.boxes import sizes
+from ctxaug_jax.core.errors import CtxaugError
 
 BINS = 30
 

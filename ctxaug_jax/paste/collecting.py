@@ -6,23 +6,22 @@ from itertools import chain
 
 import numpy as np
 
-from ctxaug_jax.bitmaps import Bitmap
+from ctxaug_jax.core.bitmaps import Bitmap
+from ctxaug_jax.core.errors import CtxaugError, listed
+from ctxaug_jax.core.sample import Record
 from ctxaug_jax.datasets.dataset import Dataset, match_classes
-from ctxaug_jax.datasets.splits import listed
-from ctxaug_jax.errors import CtxaugError
-from ctxaug_jax.parallel import thread_map
 from ctxaug_jax.paste.bank import Bank
 from ctxaug_jax.paste.cutout_sources import CutoutFiles, Donors
-from ctxaug_jax.paste.cutouts import Cutout, Source, cut_object, cut_out, read_cutout
+from ctxaug_jax.paste.cutouts import Cutout, CutoutSource, cut_object, cut_out, read_cutout
 from ctxaug_jax.paste.profile import ClassProfile
+from ctxaug_jax.paste.selection import RejectReason, Truncation, fallback_candidates
 from ctxaug_jax.paste.settings import PasteSettings
-from ctxaug_jax.paste.vetting import Cut, Flaw, fallback_candidates
-from ctxaug_jax.progress import track
-from ctxaug_jax.sample import Record
+from ctxaug_jax.runtime.parallel import thread_map
+from ctxaug_jax.runtime.progress import track
 
 _REMEDIES = {
-    Flaw.NO_MASK: " Estimate masks from boxes with `--masks auto`, or `fill_masks` in Python.",
-    Flaw.SMALL: " Lower `min_size` to paste smaller objects.",
+    RejectReason.NO_MASK: " Estimate masks from boxes with `--masks auto` or `fill_masks`.",
+    RejectReason.SMALL: " Lower `min_size` to paste smaller objects.",
 }
 
 
@@ -49,18 +48,22 @@ def collect(
         bank = Bank.build(_from_data(donors, labels, profile.min_sizes, excluded))
     stocked = {data.classes[label] for label in np.unique(bank.entries["label"])}
     if lacking := [name for name in settings.asked_for if name not in stocked]:
-        flaws = bank.flaws_of(label for label in labels if data.classes[label] in lacking)
-        raise CtxaugError(f"Can't paste {listed(lacking)}: {_explain(flaws)}")
+        reject_counts = bank.reject_counts_of(
+            label for label in labels if data.classes[label] in lacking
+        )
+        raise CtxaugError(f"Can't paste {listed(lacking)}: {_explain(reject_counts)}")
     if not stocked:
-        raise CtxaugError(f"Nothing can be pasted: {_explain(bank.flaws)}")
+        raise CtxaugError(f"Nothing can be pasted: {_explain(bank.reject_counts)}")
     return bank
 
 
-def _explain(flaws: Mapping[Flaw, int]) -> str:
-    if not flaws:
+def _explain(reject_counts: Mapping[RejectReason, int]) -> str:
+    if not reject_counts:
         return "there are no objects to cut out."
-    reasons = "; ".join(f"{flaw} ({count})" for flaw, count in flaws.items())
-    return f"no object makes a good cut-out: {reasons}.{_REMEDIES.get(next(iter(flaws)), '')}"
+    reasons = "; ".join(f"{reason} ({count})" for reason, count in reject_counts.items())
+    return (
+        f"no object makes a good cut-out: {reasons}.{_REMEDIES.get(next(iter(reject_counts)), '')}"
+    )
 
 
 def _check_excluded(excluded: set[str], names: Iterable[str]) -> None:
@@ -87,14 +90,14 @@ def _from_files(
 
 def _from_data(
     data: Dataset, labels: list[int], min_sizes: np.ndarray, excluded: set[str]
-) -> Iterator[Cutout | tuple[int, Flaw]]:
+) -> Iterator[Cutout | tuple[int, RejectReason]]:
     """Every clean object, then the best of the others for each class that has none."""
-    names = (Source(one.id, n).name for one in data.records for n in range(len(one.labels)))
+    names = (CutoutSource(one.id, n).name for one in data.records for n in range(len(one.labels)))
     _check_excluded(excluded, names)
 
     def wanted(record: Record, classes: list[int]) -> list[int]:
         indices = np.flatnonzero(np.isin(record.labels, classes)).tolist()
-        return [index for index in indices if Source(record.id, index).name not in excluded]
+        return [index for index in indices if CutoutSource(record.id, index).name not in excluded]
 
     images = thread_map(lambda one: cut_out(one, wanted(one, labels), min_sizes), data.records)
     lacking = set(labels)
@@ -103,7 +106,7 @@ def _from_data(
             lacking.discard(item.label)
         yield item
 
-    best: dict[int, tuple[float, Record, int, Bitmap, Cut]] = {}
+    best: dict[int, tuple[float, Record, int, Bitmap, Truncation]] = {}
     for record in data.records if lacking else ():
         indices = wanted(record, list(lacking))
         for index, quality, mask, cut in fallback_candidates(record, indices, min_sizes):

@@ -5,20 +5,19 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ctxaug_jax.boxes import area, extent, intersection
+from ctxaug_jax.core.boxes import area, extent, intersection
+from ctxaug_jax.core.errors import CtxaugError, listed
 from ctxaug_jax.datasets.dataset import match_classes
-from ctxaug_jax.datasets.splits import listed
-from ctxaug_jax.errors import CtxaugError
 from ctxaug_jax.paste.bank import Bank
+from ctxaug_jax.paste.compositor import Compositor
 from ctxaug_jax.paste.placements import Placements
 from ctxaug_jax.paste.placer import Placer, position
-from ctxaug_jax.paste.plan import Paste, PixelBox, Refusal
+from ctxaug_jax.paste.plan import Paste, PasteFailure, PixelBox
 from ctxaug_jax.paste.priorities import row_priorities
 from ctxaug_jax.paste.profile import ClassProfile
 from ctxaug_jax.paste.random_placer import RandomPlacer
+from ctxaug_jax.paste.selection import Truncation
 from ctxaug_jax.paste.settings import PasteSettings
-from ctxaug_jax.paste.stage import Stage
-from ctxaug_jax.paste.vetting import Cut
 
 logger = logging.getLogger(__name__)
 
@@ -85,36 +84,36 @@ class ContextPlacer(Placer):
         self._priorities = row_priorities(table, self._labels, weights, profile, settings, partial)
 
     def propose(
-        self, image_id: str, stage: Stage, region: PixelBox, rng: np.random.Generator
-    ) -> Iterator[Paste | Refusal]:
+        self, image_id: str, compositor: Compositor, region: PixelBox, rng: np.random.Generator
+    ) -> Iterator[Paste | PasteFailure]:
         table, settings = self._table, self._settings
         rows = table.rows(image_id)
         if settings.random_share and rng.random() < settings.random_share:
-            yield from self._random.propose(image_id, stage, region, rng)
+            yield from self._random.propose(image_id, compositor, region, rng)
             return
         if self._strays and rng.random() < self._stray_share:
-            yield from self._strays.propose(image_id, stage, region, rng)
+            yield from self._strays.propose(image_id, compositor, region, rng)
             return
         height, width = table.sizes[table.position(image_id)].tolist()
-        boxes = table.boxes[rows] * extent(stage.size)
+        boxes = table.boxes[rows] * extent(compositor.size)
         # Taking the largest after Gumbel noise draws in proportion to exp(priority).
         keys = self._priorities[rows] + rng.gumbel(size=len(boxes))
         inside = intersection(boxes, np.array([region], float))[:, 0]
         keys[inside < self._MIN_INSIDE * area(boxes)] = -np.inf
         count = min(int(np.count_nonzero(keys > -np.inf)), self._ATTEMPTS * settings.max_pastes)
         if not count:
-            yield Refusal.NO_PLACE
+            yield PasteFailure.NO_PLACE
         known, last = 0, -1
         for _ in range(count):
-            if new := stage.boxes[known:]:
+            if new := compositor.boxes[known:]:
                 known += len(new)
                 shared = intersection(boxes, np.array(new)).sum(1) / np.maximum(area(boxes), 1)
                 keys -= self._CROWDING * np.minimum(shared, 1)
             best = int(keys.argmax())
             keys[best] = -np.inf
-            proposal = self._match(rows.start + best, (height, width), stage.size, last, rng)
+            proposal = self._match(rows.start + best, (height, width), compositor.size, last, rng)
             yield proposal
-            if isinstance(proposal, Paste) and len(stage.boxes) > known:
+            if isinstance(proposal, Paste) and len(compositor.boxes) > known:
                 last = proposal.cutout
 
     def _match(
@@ -124,7 +123,7 @@ class ContextPlacer(Placer):
         frame: tuple[int, int],
         last: int,
         rng: np.random.Generator,
-    ) -> Paste | Refusal:
+    ) -> Paste | PasteFailure:
         """Draw a cut-out that fits inside a row's box and fills it, and stand it on the box's base.
 
         Matching is done at the `size` that was scored, so in a sample that has since been resized
@@ -145,10 +144,10 @@ class ContextPlacer(Placer):
         areas = scales**2 * entries["width"] * entries["height"]
         least, most = settings.pixel_areas(size, self._profile.min_sizes.item(label))
         gaps = {
-            Cut.LEFT: left / width,
-            Cut.RIGHT: (size[1] - right) / width,
-            Cut.BOTTOM: (size[0] - bottom) / height,
-            Cut.TOP: top / height,
+            Truncation.LEFT: left / width,
+            Truncation.RIGHT: (size[1] - right) / width,
+            Truncation.BOTTOM: (size[0] - bottom) / height,
+            Truncation.TOP: top / height,
         }
         fits = entries["cut"] & sum(int(cut) for cut, gap in gaps.items() if gap > self._SNAP) == 0
         fits &= (areas >= max(settings.min_fill * width * height, least)) & (areas <= most)
@@ -156,7 +155,7 @@ class ContextPlacer(Placer):
         # Large cut-outs suit every box and small ones only small boxes, so those go first there.
         chances = np.cumsum(fits * np.minimum(scales, 1) * np.where(members == last, 1e-3, 1))
         if not chances[-1]:
-            return Refusal.NO_FIT
+            return PasteFailure.NO_FIT
         pick = chances.searchsorted(rng.random() * chances[-1], side="right")
         _, rows, columns, _, cut, *_ = entries[pick].item()
         down, across, scale = frame[0] / size[0], frame[1] / size[1], float(scales[pick])

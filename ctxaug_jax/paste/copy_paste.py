@@ -10,26 +10,26 @@ from typing import Any, overload
 import numpy as np
 from jaxtyping import Float
 
+from ctxaug_jax.core.errors import CtxaugError
+from ctxaug_jax.core.sample import Record, Sample
 from ctxaug_jax.datasets.dataset import Dataset
-from ctxaug_jax.errors import CtxaugError
 from ctxaug_jax.paste.balance import image_repeat_factors
 from ctxaug_jax.paste.bank import Bank
 from ctxaug_jax.paste.blending import blend_into, make_layer, motion_blur
 from ctxaug_jax.paste.collecting import collect, with_classes
+from ctxaug_jax.paste.compositor import Compositor
 from ctxaug_jax.paste.context_placer import ContextPlacer
 from ctxaug_jax.paste.cutout_sources import Donors, open_cutouts
-from ctxaug_jax.paste.intake import admit
+from ctxaug_jax.paste.intake import prepare_sample
 from ctxaug_jax.paste.keypoints import placed_in
 from ctxaug_jax.paste.placements import Placements
 from ctxaug_jax.paste.placer import Placer
-from ctxaug_jax.paste.plan import Budget, Paste, PixelBox, Plan, Refusal
+from ctxaug_jax.paste.plan import Budget, Paste, PasteFailure, PixelBox, Plan
 from ctxaug_jax.paste.profile import ClassProfile
 from ctxaug_jax.paste.random_placer import RandomPlacer
-from ctxaug_jax.paste.scoring import ContextModel, score_placements
+from ctxaug_jax.paste.scoring import ContextScorer, score_placements
 from ctxaug_jax.paste.settings import PasteSettings
-from ctxaug_jax.paste.stage import Stage
 from ctxaug_jax.paste.targets import transform_targets
-from ctxaug_jax.sample import Record, Sample
 
 # Half of each motion blur: lines of 3 to 7 pixels, level, upright and slanting.
 _MOTIONS = ((1, 0), (2, 0), (3, 0), (0, 1), (0, 2), (0, 3), (1, 1), (1, -1), (2, 1), (2, -1))
@@ -64,7 +64,7 @@ class CopyPaste:
     def fit(
         cls,
         data: Dataset,
-        context: ContextModel | None = None,
+        context: ContextScorer | None = None,
         settings: PasteSettings = PasteSettings(),
         placements: Placements | None = None,
         seed: int = 0,
@@ -175,9 +175,9 @@ class CopyPaste:
         budget: Budget | None = None,
     ) -> tuple[Sample, Plan]:
         """The augmented sample, and the plan that it followed."""
-        sample = admit(sample)
-        plan, stage = self._choose(sample, rng, window, budget)
-        return _compose(sample, stage, plan), plan
+        sample = prepare_sample(sample)
+        plan, compositor = self._choose(sample, rng, window, budget)
+        return _compose(sample, compositor, plan), plan
 
     def plan(
         self, target: Sample | Record, rng: np.random.Generator, window: Window = None
@@ -186,26 +186,26 @@ class CopyPaste:
 
         If the image is to be cropped, give the crop as `window`, and pastes go inside it.
         """
-        return self._choose(admit(target), rng, window, None)[0]
+        return self._choose(prepare_sample(target), rng, window, None)[0]
 
     def preview(
         self, record: Record, rng: np.random.Generator, budget: Budget | None = None
     ) -> tuple[Record, Plan]:
         """`apply` for the labels alone: the result still has the original's pixels."""
-        plan, stage = self._choose(record := admit(record), rng, None, budget)
-        return stage.label(record), plan
+        plan, compositor = self._choose(record := prepare_sample(record), rng, None, budget)
+        return compositor.label(record), plan
 
     def draw(self, sample: Sample, plan: Plan) -> Sample:
         """Carry out a plan that was made for this sample."""
-        sample = admit(sample)
-        stage = Stage(sample, self.settings.max_hidden)
+        sample = prepare_sample(sample)
+        compositor = Compositor(sample, self.settings.max_hidden)
         for paste in plan.pastes:
             left, top, right, bottom = paste.box
             if not (0 <= left < right <= sample.size[1] and 0 <= top < bottom <= sample.size[0]):
                 raise CtxaugError(f"{sample.id}: the plan's box {paste.box} is not in the image.")
-            if refusal := self._add(stage, paste):
-                raise CtxaugError(f"{sample.id}: can't paste at {paste.box}: {refusal}.")
-        return _compose(sample, stage, plan)
+            if failure := self._add(compositor, paste):
+                raise CtxaugError(f"{sample.id}: can't paste at {paste.box}: {failure}.")
+        return _compose(sample, compositor, plan)
 
     def _choose(
         self,
@@ -213,22 +213,24 @@ class CopyPaste:
         rng: np.random.Generator,
         window: Window,
         budget: Budget | None,
-    ) -> tuple[Plan, Stage]:
+    ) -> tuple[Plan, Compositor]:
         if not isinstance(rng, np.random.Generator):
             raise CtxaugError(f"rng must be a np.random.default_rng(seed), not {type(rng)}.")
         settings = self.settings
-        stage = Stage(target, settings.max_hidden)
+        compositor = Compositor(target, settings.max_hidden)
         pastes: list[Paste] = []
         refusals, wanted = [], budget.pastes if budget else settings.max_pastes
         if not wanted:
-            return Plan((), refusals=(Refusal.OVERUSED,)), stage
-        for proposal in self._placer.propose(target.id, stage, _region(window, target.size), rng):
-            if isinstance(proposal, Refusal):
+            return Plan((), refusals=(PasteFailure.OVERUSED,)), compositor
+        for proposal in self._placer.propose(
+            target.id, compositor, _region(window, target.size), rng
+        ):
+            if isinstance(proposal, PasteFailure):
                 refusals.append(proposal)
             elif budget and budget.uses_left(proposal.cutout) <= _uses(proposal.cutout, pastes):
-                refusals.append(Refusal.OVERUSED)
-            elif refusal := self._add(stage, proposal):
-                refusals.append(refusal)
+                refusals.append(PasteFailure.OVERUSED)
+            elif failure := self._add(compositor, proposal):
+                refusals.append(failure)
             else:
                 pastes.append(proposal)
                 label = self.bank.entries["label"][proposal.cutout]
@@ -236,17 +238,17 @@ class CopyPaste:
                     break
         blend = settings.blends[rng.integers(len(settings.blends))]
         motion = _MOTIONS[rng.integers(len(_MOTIONS))] if blend == "motion" else (0, 0)
-        return Plan(tuple(pastes), blend, motion, tuple(refusals)), stage
+        return Plan(tuple(pastes), blend, motion, tuple(refusals)), compositor
 
-    def _add(self, stage: Stage, paste: Paste) -> Refusal | None:
+    def _add(self, compositor: Compositor, paste: Paste) -> PasteFailure | None:
         *_, label, cut, estimated, fallback = self.bank.entries.item(paste.cutout)
         left, top, right, bottom = paste.box
         pixels = self.bank.pixels(paste.cutout, (bottom - top, right - left))
-        layer = make_layer(pixels, paste.box, stage.size)
+        layer = make_layer(pixels, paste.box, compositor.size)
         points, source = self.bank.keypoints.get(paste.cutout), self.bank.sources[paste.cutout]
-        points = None if points is None else placed_in(points, paste.box, stage.size)
+        points = None if points is None else placed_in(points, paste.box, compositor.size)
         donor = None if source.object_index is None else source.image
-        return stage.add(layer, label, bool(cut or fallback), estimated, points, donor)
+        return compositor.add(layer, label, bool(cut or fallback), estimated, points, donor)
 
 
 def _uses(cutout: int, pastes: list[Paste]) -> int:
@@ -265,12 +267,12 @@ def _region(window: Window, size: tuple[int, int]) -> PixelBox:
     return left, top, min(math.ceil(x1 * width), width), min(math.ceil(y1 * height), height)
 
 
-def _compose(sample: Sample, stage: Stage, plan: Plan) -> Sample:
+def _compose(sample: Sample, compositor: Compositor, plan: Plan) -> Sample:
     if not plan.pastes:
         return sample
     image = sample.image.copy()
-    for layer in stage.layers:
+    for layer in compositor.layers:
         blend_into(image, layer, plan.blend)
     if plan.blend == "motion":
         image = motion_blur(image, plan.motion)
-    return stage.label(sample, image=image)
+    return compositor.label(sample, image=image)

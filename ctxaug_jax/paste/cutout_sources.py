@@ -1,7 +1,6 @@
 """What `--cutouts` names: a folder of PNG files, or another labelled data set."""
 
 import logging
-import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -10,16 +9,17 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from ctxaug_jax.core.errors import CtxaugError, listed
+from ctxaug_jax.core.sample import Record
 from ctxaug_jax.datasets.dataset import Dataset, match_classes
 from ctxaug_jax.datasets.digests import describe_data, describe_files, describe_masks, digest_of
 from ctxaug_jax.datasets.load import NoAnnotationsError, held_out_records, load_dataset
-from ctxaug_jax.datasets.near_duplicates import NearDuplicates
+from ctxaug_jax.datasets.paths import fold
 from ctxaug_jax.datasets.pseudo import split_pseudo
-from ctxaug_jax.datasets.splits import is_held_out, listed
-from ctxaug_jax.errors import CtxaugError
+from ctxaug_jax.datasets.splits.names import is_held_out
+from ctxaug_jax.datasets.splits.near_duplicates import NearDuplicates
 from ctxaug_jax.evaluation.generated import UNCONFIRMED
-from ctxaug_jax.parallel import thread_map
-from ctxaug_jax.sample import Record
+from ctxaug_jax.runtime.parallel import thread_map
 
 logger = logging.getLogger(__name__)
 
@@ -99,8 +99,8 @@ def _with_classes_of(data: Dataset, donors: Dataset, asked_for: Sequence[str]) -
     Where the two share classes, another may well be in the data's images with no label, or under
     another name. So it is pasted only if asked for.
     """
-    spellings = {_folded(name): name for name in data.classes}
-    names = [n if n in data.classes else spellings.get(_folded(n), n) for n in donors.classes]
+    spellings = {fold(name): name for name in data.classes}
+    names = [n if n in data.classes else spellings.get(fold(n), n) for n in donors.classes]
     present = sorted({label for record in donors.records for label in record.labels.tolist()})
     new = list(dict.fromkeys(names[k] for k in present if names[k] not in data.classes))
     if asked_for or len(new) < len(present):
@@ -118,25 +118,20 @@ def find_cutouts(folder: Path, classes: Sequence[str]) -> dict[str, dict[str, Pa
 
     A class is spelled as in `classes` if it is there.
     """
-    spellings = {_folded(name): name for name in classes}
+    spellings = {fold(name): name for name in classes}
     if not folder.is_dir():
         raise CtxaugError(f"{folder} is neither a data set nor a folder of cut-outs.")
     found: dict[str, dict[str, Path]] = {}
     for path in _visible_files(folder):
         parts = path.relative_to(folder).parts
         if path.suffix.lower() == ".png" and len(parts) > 1:
-            name = parts[0] if parts[0] in classes else spellings.get(_folded(parts[0]), parts[0])
+            name = parts[0] if parts[0] in classes else spellings.get(fold(parts[0]), parts[0])
             found.setdefault(name, {})["/".join(parts)] = path
         else:
             logger.warning("Passed over %s: a cut-out is a PNG file in its class's folder.", path)
     if not found:
         raise CtxaugError(f"{folder} has no cut-outs. They go in {folder / 'CLASS' / 'NAME.png'}.")
     return found
-
-
-def _folded(name: str) -> str:
-    # macOS stores accents in file names apart from their letters.
-    return unicodedata.normalize("NFC", name).casefold()
 
 
 def _visible_files(folder: Path) -> Iterator[Path]:

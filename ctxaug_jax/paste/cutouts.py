@@ -10,19 +10,19 @@ import numpy as np
 from jaxtyping import Int, UInt8
 from PIL import Image, ImageOps
 
-from ctxaug_jax.bitmaps import Bitmap
-from ctxaug_jax.errors import CtxaugError
+from ctxaug_jax.core.bitmaps import Bitmap
+from ctxaug_jax.core.errors import CtxaugError
+from ctxaug_jax.core.sample import Record
 from ctxaug_jax.paste.blending import OPAQUE, Rgba
 from ctxaug_jax.paste.keypoints import Keypoints, relative_to
-from ctxaug_jax.paste.vetting import Cut, Flaw, vet
-from ctxaug_jax.sample import Record
+from ctxaug_jax.paste.selection import RejectReason, Truncation, select_objects
 
 # Background removers leave a haze of alphas this low all over the canvas.
 _HAZE = 8
 _RIM = 0.015  # of the object's size
 
 
-class Source(NamedTuple):
+class CutoutSource(NamedTuple):
     """Where a cut-out is from: an image's id and the object's index, or the name of a PNG file."""
 
     image: str
@@ -50,8 +50,8 @@ class Cutout:
 
     pixels: Rgba
     label: int
-    source: Source
-    cut: Cut = Cut.NONE
+    source: CutoutSource
+    cut: Truncation = Truncation.NONE
     estimated: bool = False
     fallback: bool = False
     keypoints: Keypoints | None = None
@@ -59,44 +59,48 @@ class Cutout:
 
 def cut_out(
     record: Record, indices: list[int], min_sizes: Int[np.ndarray, " classes"]
-) -> list[Cutout | tuple[int, Flaw]]:
+) -> list[Cutout | tuple[int, RejectReason]]:
     """Cut out some of an image's objects, or give their labels and flaws.
 
     The image is decoded only if one is any good.
     """
     image = None
-    results: list[Cutout | tuple[int, Flaw]] = []
-    for index, verdict in zip(indices, vet(record, indices, min_sizes), strict=True):
-        if isinstance(verdict, Flaw):
-            results.append((int(record.labels[index]), verdict))
+    results: list[Cutout | tuple[int, RejectReason]] = []
+    for index, result in zip(indices, select_objects(record, indices, min_sizes), strict=True):
+        if isinstance(result, RejectReason):
+            results.append((int(record.labels[index]), result))
         else:
             image = record.file.decode() if image is None else image
-            results.append(cut_object(record, image, index, *verdict))
+            results.append(cut_object(record, image, index, *result))
     return results
 
 
 def cut_object(
-    record: Record, image: UInt8[np.ndarray, "height width 3"], index: int, mask: Bitmap, cut: Cut
+    record: Record,
+    image: UInt8[np.ndarray, "height width 3"],
+    index: int,
+    mask: Bitmap,
+    cut: Truncation,
 ) -> Cutout:
     mask = _shaved(mask, cut) if mask.estimated else mask
-    label, source = int(record.labels[index]), Source(record.id, index)
+    label, source = int(record.labels[index]), CutoutSource(record.id, index)
     points = record.keypoints[index]
     points = None if points is None else relative_to(points, mask.box.tolist())
-    return Cutout(lift(image, mask), label, source, cut, mask.estimated, keypoints=points)
+    return Cutout(extract_rgba(image, mask), label, source, cut, mask.estimated, keypoints=points)
 
 
-def lift(image: UInt8[np.ndarray, "height width 3"], mask: Bitmap) -> Rgba:
+def extract_rgba(image: UInt8[np.ndarray, "height width 3"], mask: Bitmap) -> Rgba:
     """A mask's window of an image, transparent outside the mask."""
     pixels = cv2.cvtColor(image[mask.window], cv2.COLOR_RGB2RGBA)
     pixels[..., 3] = mask.pixels * np.uint8(255)
     return pixels
 
 
-def _shaved(mask: Bitmap, cut: Cut) -> Bitmap:
+def _shaved(mask: Bitmap, cut: Truncation) -> Bitmap:
     """An estimate less its rim, where a fringe of the old background would show."""
     reach = round(_RIM * math.sqrt(mask.area))
     disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * reach + 1, 2 * reach + 1))
-    core = cv2.erode(mask.pixels.view(np.uint8), disc, borderValue=int(cut != Cut.NONE))
+    core = cv2.erode(mask.pixels.view(np.uint8), disc, borderValue=int(cut != Truncation.NONE))
     shaved = Bitmap.from_window(core.view(bool), mask.left, mask.top, mask.frame, estimated=True)
     # A thin object is all rim.
     return shaved if shaved.area > 0.85 * mask.area else mask
@@ -115,7 +119,7 @@ def read_cutout(path: Path, label: int, name: str) -> Cutout:
     if pixels[..., 3].max() < OPAQUE:
         raise CtxaugError(f"{path} is transparent all over.")
     pixels = pixels[Bitmap.from_array(pixels[..., 3] > _HAZE).window]
-    return Cutout(_spread_colours(pixels), label, Source(name))
+    return Cutout(_spread_colours(pixels), label, CutoutSource(name))
 
 
 def _spread_colours(pixels: Rgba) -> Rgba:

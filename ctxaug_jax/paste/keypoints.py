@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from jaxtyping import Float
 
-from ctxaug_jax.bitmaps import Bitmap
+from ctxaug_jax.core.bitmaps import Bitmap
 
 #: Rows of x, y and COCO's visibility: 0 for not labelled, 1 for occluded, and 2 for visible.
 Keypoints = Float[np.ndarray, "points 3"]

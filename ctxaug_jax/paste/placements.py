@@ -10,10 +10,10 @@ import safetensors
 import safetensors.numpy
 from jaxtyping import Float32, Int32, Int64
 
+from ctxaug_jax.core.errors import CtxaugError
 from ctxaug_jax.datasets.dataset import Dataset
-from ctxaug_jax.datasets.images import fingerprint
-from ctxaug_jax.errors import CtxaugError
-from ctxaug_jax.output import write_atomically
+from ctxaug_jax.datasets.images.files import fingerprint
+from ctxaug_jax.storage.output import write_atomically
 
 FORMAT_VERSION = 1
 _KEY = "ctxaug_placements"

@@ -6,17 +6,19 @@ from collections.abc import Iterator
 import numpy as np
 
 from ctxaug_jax.paste.bank import Bank
-from ctxaug_jax.paste.plan import Paste, PixelBox, Refusal
+from ctxaug_jax.paste.compositor import Compositor
+from ctxaug_jax.paste.plan import Paste, PasteFailure, PixelBox
 from ctxaug_jax.paste.profile import ClassProfile
+from ctxaug_jax.paste.selection import Truncation
 from ctxaug_jax.paste.settings import PasteSettings
-from ctxaug_jax.paste.stage import Stage
-from ctxaug_jax.paste.vetting import Cut
 
 #: A paste is shrunk for want of room down to this share of its class's median side, and no further.
 SHRINK_LIMIT = 0.9
 
 # Plain numbers, since `&` on a flag is slow.
-_LEFT, _RIGHT, _BOTTOM, _TOP = map(int, (Cut.LEFT, Cut.RIGHT, Cut.BOTTOM, Cut.TOP))
+_LEFT, _RIGHT, _BOTTOM, _TOP = map(
+    int, (Truncation.LEFT, Truncation.RIGHT, Truncation.BOTTOM, Truncation.TOP)
+)
 
 
 class Placer(ABC):
@@ -32,8 +34,8 @@ class Placer(ABC):
 
     @abstractmethod
     def propose(
-        self, image_id: str, stage: Stage, region: PixelBox, rng: np.random.Generator
-    ) -> Iterator[Paste | Refusal]:
+        self, image_id: str, compositor: Compositor, region: PixelBox, rng: np.random.Generator
+    ) -> Iterator[Paste | PasteFailure]:
         """Yield a limited number of proposals in a region. The stage may change between them."""
 
 

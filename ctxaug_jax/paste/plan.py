@@ -10,13 +10,13 @@ from ctxaug_jax.paste.settings import Blend
 PixelBox = tuple[int, int, int, int]
 
 
-class Refusal(StrEnum):
+class PasteFailure(StrEnum):
     """Why a place was passed over."""
 
     NO_PLACE = "no free place in the image scored high enough"
     NO_FIT = "no cut-out had the shape and size for the place"
-    HIDES = "it would have hidden too much of an object"
-    HIDDEN = "it would have stood behind a nearer object"
+    OCCLUDES = "it would have hidden too much of an object"
+    OCCLUDED = "it would have stood behind a nearer object"
     OVERUSED = "the cut-outs had been pasted often enough"
 
 
@@ -56,4 +56,4 @@ class Plan:
     pastes: tuple[Paste, ...]
     blend: Blend = "none"
     motion: tuple[int, int] = (0, 0)
-    refusals: tuple[Refusal, ...] = ()
+    refusals: tuple[PasteFailure, ...] = ()

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from ctxaug_jax.boxes import area
+from ctxaug_jax.core.boxes import area
 from ctxaug_jax.datasets.dataset import Dataset
 from ctxaug_jax.paste.balance import class_repeat_factors, count_objects, is_rare
 from ctxaug_jax.paste.settings import PasteSettings

@@ -8,11 +8,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from ctxaug_jax.paste.bank import Bank
+from ctxaug_jax.paste.compositor import Compositor
 from ctxaug_jax.paste.placer import SHRINK_LIMIT, Placer, position
-from ctxaug_jax.paste.plan import Paste, PixelBox, Refusal
+from ctxaug_jax.paste.plan import Paste, PasteFailure, PixelBox
 from ctxaug_jax.paste.profile import ClassProfile
 from ctxaug_jax.paste.settings import PasteSettings
-from ctxaug_jax.paste.stage import Stage
 
 # Classes drawn for each paste that is wanted, before an image is given up on.
 _DRAWS = 3
@@ -42,8 +42,8 @@ class RandomPlacer(Placer):
         self._labels, self._cumulative = labels, (cumulative / cumulative[-1]).tolist()
 
     def propose(
-        self, image_id: str, stage: Stage, region: PixelBox, rng: np.random.Generator
-    ) -> Iterator[Paste | Refusal]:
+        self, image_id: str, compositor: Compositor, region: PixelBox, rng: np.random.Generator
+    ) -> Iterator[Paste | PasteFailure]:
         profile, wanted = self._profile, self._settings.max_pastes
         for draw in range(_DRAWS * wanted):
             which_class, which_size = rng.random(2).tolist()
@@ -52,11 +52,11 @@ class RandomPlacer(Placer):
             limit = SHRINK_LIMIT * profile.median_sizes.item(label)
             if draw >= wanted:  # Small sizes fit most often, so more chances would favour them.
                 size = max(size, limit)
-            objects = len(stage.boxes)
+            objects = len(compositor.boxes)
             for shrink, overshoot in _TRIES:
                 smaller = size - shrink * max(size - limit, 0)
-                yield self._try(label, smaller, overshoot, stage, region, rng)
-                if len(stage.boxes) > objects:
+                yield self._try(label, smaller, overshoot, compositor, region, rng)
+                if len(compositor.boxes) > objects:
                     break
 
     def _try(
@@ -64,10 +64,10 @@ class RandomPlacer(Placer):
         label: int,
         size: float,
         overshoot: float,
-        stage: Stage,
+        compositor: Compositor,
         region: PixelBox,
         rng: np.random.Generator,
-    ) -> Paste | Refusal:
+    ) -> Paste | PasteFailure:
         which_cutout, *draws = rng.random(1 + 2 * _PLACES).tolist()
         height, width = region[3] - region[1], region[2] - region[0]
         least, most = self._settings.pixel_areas(
@@ -82,7 +82,7 @@ class RandomPlacer(Placer):
         smallest = max(low, math.sqrt(least / (rows * columns)))
         largest = min(high, math.sqrt(most / (rows * columns)), height / rows, width / columns)
         if smallest > largest:
-            return Refusal.NO_FIT
+            return PasteFailure.NO_FIT
         scale = min(max(math.sqrt(target / (rows * columns)), smallest), largest)
         shape = (max(round(rows * scale), 1), max(round(columns * scale), 1))
 
@@ -91,9 +91,9 @@ class RandomPlacer(Placer):
             left = region[0] + (x + overshoot * (2 * x - 1)) * (width - shape[1])
             top = region[1] + (y + overshoot * (2 * y - 1)) * (height - shape[0])
             box = position(left, top, shape, cut, region)
-            if not (crowding := stage.crowding(box)):
+            if not (crowding := compositor.crowding(box)):
                 return Paste(index, box)
             places.append((crowding, box))
         crowding, box = min(places)
         # Past this a box is seldom accepted, and finding out is the slow part.
-        return Paste(index, box) if crowding <= 1 else Refusal.HIDES
+        return Paste(index, box) if crowding <= 1 else PasteFailure.OCCLUDES

@@ -8,18 +8,18 @@ from typing import Any, Protocol, runtime_checkable
 import numpy as np
 from jaxtyping import Bool, Float, Float32, Int
 
-from ctxaug_jax.boxes import area, extent
+from ctxaug_jax.core.boxes import area, extent
+from ctxaug_jax.core.errors import CtxaugError
+from ctxaug_jax.core.sample import Image, Record
 from ctxaug_jax.datasets.dataset import Dataset, match_classes
-from ctxaug_jax.datasets.images import fingerprint
-from ctxaug_jax.errors import CtxaugError
-from ctxaug_jax.parallel import thread_map
+from ctxaug_jax.datasets.images.files import fingerprint
 from ctxaug_jax.paste.candidates import ShapeHistogram
+from ctxaug_jax.paste.compositor import Compositor
 from ctxaug_jax.paste.placements import Placements
 from ctxaug_jax.paste.profile import ClassProfile
 from ctxaug_jax.paste.settings import PasteSettings
-from ctxaug_jax.paste.stage import Stage
-from ctxaug_jax.resuming import Arrays, in_parts
-from ctxaug_jax.sample import Image, Record
+from ctxaug_jax.runtime.parallel import thread_map
+from ctxaug_jax.storage.parts import Arrays, in_parts
 
 #: The rows kept for one image: so many for each class, within bounds.
 ROWS_PER_CLASS, MIN_ROWS, MAX_ROWS = 12, 128, 512
@@ -36,7 +36,7 @@ _COLUMNS = ("boxes", "labels", "scores", "counts")
 
 
 @runtime_checkable
-class ContextModel(Protocol):
+class ContextScorer(Protocol):
     """Anything that says what belongs in a box.
 
     A model that pays for each box may also have `max_candidates`, the most it scores an image.
@@ -61,7 +61,7 @@ def default_floors(profile: ClassProfile) -> Float[np.ndarray, " classes"]:
 
 def score_placements(
     data: Dataset,
-    model: ContextModel,
+    model: ContextScorer,
     settings: PasteSettings = PasteSettings(),
     seed: int = 0,
     without: Collection[int] = (),
@@ -144,7 +144,7 @@ def _free_boxes(
     pixels = boxes * extent(record.size)
     least, most = settings.pixel_areas(record.size, min_size)
     sized = (area(pixels) >= least) & (area(pixels) <= most)
-    return boxes[sized][Stage(record, settings.max_hidden).has_room(pixels[sized])]
+    return boxes[sized][Compositor(record, settings.max_hidden).has_room(pixels[sized])]
 
 
 def _has_class_size(

@@ -7,9 +7,8 @@ import numpy as np
 from jaxtyping import Float
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
-from ctxaug_jax.datasets.splits import listed
-from ctxaug_jax.errors import CtxaugError
-from ctxaug_jax.settings import Share, settings
+from ctxaug_jax.core.errors import CtxaugError, listed
+from ctxaug_jax.core.settings import Share, settings
 
 Blend = Literal["none", "gaussian", "linear", "motion", "poisson"]
 

@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
-from ctxaug_jax.boxes import centres, extent, sizes
-from ctxaug_jax.datasets.splits import listed
+from ctxaug_jax.core.boxes import centres, extent, sizes
+from ctxaug_jax.core.errors import CtxaugError, listed
+from ctxaug_jax.core.sample import Sample, check_image
 from ctxaug_jax.datasets.validation import MAX_FRACTION, validate_sample
-from ctxaug_jax.errors import CtxaugError
-from ctxaug_jax.sample import Sample, check_image
 
 _LABEL_FIELDS = ("labels", "class_labels", "bbox_labels")
 _KEYWORDS = ("image", "bboxes", *_LABEL_FIELDS, "masks", "bbox_format", "id")

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from ctxaug_jax.buckets import AnyPath
-from ctxaug_jax.errors import CtxaugError
+from ctxaug_jax.core.errors import CtxaugError
 from ctxaug_jax.evaluation.detections import Difference, Evaluation
-from ctxaug_jax.output import write_atomically
+from ctxaug_jax.storage.buckets import AnyPath
+from ctxaug_jax.storage.output import write_atomically
 
 _FORMATS = ("png", "svg", "pdf")
 

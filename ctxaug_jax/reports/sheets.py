@@ -6,11 +6,11 @@ import cv2
 import numpy as np
 from jaxtyping import Bool, Float, Int, UInt8
 
-from ctxaug_jax.buckets import AnyPath
-from ctxaug_jax.datasets.images import encode_pixels
-from ctxaug_jax.output import write_atomically
+from ctxaug_jax.core.sample import Image
+from ctxaug_jax.datasets.images.files import encode_pixels
 from ctxaug_jax.reports.drawing import class_colour, draw_boxes
-from ctxaug_jax.sample import Image
+from ctxaug_jax.storage.buckets import AnyPath
+from ctxaug_jax.storage.output import write_atomically
 
 Cell = UInt8[np.ndarray, "_ _ 3"]
 

@@ -8,9 +8,9 @@ from jaxtyping import Bool, Float, Int
 from scipy.optimize import minimize
 from scipy.special import expit
 
+from ctxaug_jax.core.sample import Annotation
 from ctxaug_jax.evaluation.detections import Detections
-from ctxaug_jax.evaluation.voc import judge
-from ctxaug_jax.sample import Annotation
+from ctxaug_jax.evaluation.voc import match_detections
 
 # Lower scores are nearly all false, and so many that they would decide the fit.
 _MIN_RAW_SCORE = 0.02
@@ -80,10 +80,10 @@ class Calibration(NamedTuple):
 def calibrate(
     truths: Sequence[Annotation], detections: Sequence[Detections], classes: int
 ) -> Calibration:
-    true, false = map(np.concatenate, zip(*map(judge, truths, detections), strict=True))
+    true, fp = map(np.concatenate, zip(*map(match_detections, truths, detections), strict=True))
     scores = np.concatenate([found.scores for found in detections])
     labels = np.concatenate([found.labels for found in detections])
-    counted = (true | false) & (scores >= _MIN_RAW_SCORE)
+    counted = (true | fp) & (scores >= _MIN_RAW_SCORE)
     rows = scores[counted], labels[counted], true[counted]
     objects = np.bincount(np.concatenate([one.scored_labels for one in truths]), minlength=classes)
     return Calibration(*_fit_logistic(*rows, classes), objects, *rows)

@@ -3,9 +3,9 @@
 import numpy as np
 from jaxtyping import Int
 
+from ctxaug_jax.core.errors import CtxaugError
 from ctxaug_jax.datasets.dataset import Dataset
-from ctxaug_jax.datasets.versions import families
-from ctxaug_jax.errors import CtxaugError
+from ctxaug_jax.datasets.splits.versions import families
 
 
 def make_folds(

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 from jaxtyping import Array, Bool
 
-from ctxaug_jax.boxes import iou
+from ctxaug_jax.core.boxes import iou
+from ctxaug_jax.core.sample import Record
+from ctxaug_jax.core.settings import settings
 from ctxaug_jax.detector.model import to_detections
 from ctxaug_jax.evaluation.detections import Detections
 from ctxaug_jax.loaders.classical import resize
-from ctxaug_jax.parallel import thread_map
-from ctxaug_jax.sample import Record
-from ctxaug_jax.settings import settings
+from ctxaug_jax.runtime.parallel import thread_map
 from ctxaug_jax.teacher.calibration import Calibration, OperatingPoints
 from ctxaug_jax.teacher.features import extract_features, in_batches, load_backbone_weights
 from ctxaug_jax.teacher.network import TeacherHead, detect
@@ -84,7 +84,7 @@ class Teacher:
     def label(self, photo: Record, found: Detections) -> Record | None:
         """The photo with its pseudo-labels, and doubtful boxes as crowds, if it is of any use.
 
-        It is not if it has no label, or if it would teach an untrusted class as background.
+        It is not if it has no label, or if it would show an untrusted class as background.
         """
         renamed = np.tril(iou(found.boxes, found.boxes) > _SAME_OBJECT_IOU, -1).any(axis=1)
         sure = (found.scores >= self.points.thresholds[found.labels]) & ~renamed

@@ -8,10 +8,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Num
 
-from ctxaug_jax.boxes import centres, sizes
+from ctxaug_jax.core.boxes import centres, sizes
+from ctxaug_jax.detector.fpn import FPN
 from ctxaug_jax.detector.network import Predictions, to_predictions
-from ctxaug_jax.detector.nms import Kept, non_maximum_suppression
-from ctxaug_jax.detector.pyramid import Pyramid
+from ctxaug_jax.detector.nms import NmsOutput, non_maximum_suppression
 from ctxaug_jax.networks.backend import compute_dtype
 
 _WIDTH, _ASPECTS, _DROPOUT = 64, (1.0, 2.0, 0.5), 0.3
@@ -31,7 +31,7 @@ class TeacherHead(nn.Module):
         self, features: Num[Array, "batch cells cells width"], train: bool = False
     ) -> Predictions:
         dropout = nn.Dropout(_DROPOUT, broadcast_dims=(1, 2), deterministic=not train)
-        neck = Pyramid(self.classes, len(_ASPECTS) + 1, len(self.scales), _WIDTH, name="neck")
+        neck = FPN(self.classes, len(_ASPECTS) + 1, len(self.scales), _WIDTH, name="neck")
         maps = neck([dropout(features.astype(compute_dtype()))], train)
         return to_predictions(maps, self.scales, _ASPECTS)
 
@@ -56,7 +56,7 @@ def embed_boxes(
 @partial(jax.jit, static_argnames="head")
 def detect(
     head: TeacherHead, weights: dict[str, Any], features: Num[Array, "batch cells cells width"]
-) -> Kept:
+) -> NmsOutput:
     """The heads' mean detections, each scaled by its cosine similarity to its class's prototype.
 
     A head must name some class for anything that stands out. The prototypes tell if it is one.
@@ -71,7 +71,7 @@ def detect(
     each = jax.lax.map(lambda params: apply({"params": params}, features), weights["params"])
     pred = Predictions(each.logits.mean(0), each.offsets.mean(0), each.anchors[0])
 
-    def one_image(patches: Array, boxes: Array, scores: Array) -> Kept:
+    def one_image(patches: Array, boxes: Array, scores: Array) -> NmsOutput:
         kept = non_maximum_suppression(boxes, scores, max_detections=_MAX_DETECTIONS)
         embeddings = embed_boxes(patches, kept.boxes, weights["mean"])
         similarity = (embeddings * _unit(weights["prototypes"])[kept.labels]).sum(-1)

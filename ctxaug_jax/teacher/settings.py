@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field, PositiveInt
 
-from ctxaug_jax.settings import Seed, Share, settings
+from ctxaug_jax.core.settings import Seed, Share, settings
 
 
 @settings

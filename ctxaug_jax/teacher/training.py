@@ -10,17 +10,17 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from ctxaug_jax.boxes import area, extent, mirror
+from ctxaug_jax.core.boxes import area, extent, mirror
 from ctxaug_jax.datasets.dataset import Dataset
 from ctxaug_jax.detector.loss import detection_loss
 from ctxaug_jax.detector.settings import DetectorSettings
 from ctxaug_jax.detector.training import make_detector_optimizer
 from ctxaug_jax.evaluation.detections import Detections
-from ctxaug_jax.loaders.batches import Draw
+from ctxaug_jax.loaders.batches import ExampleIndex
 from ctxaug_jax.loaders.classical import ClassicalSettings
 from ctxaug_jax.loaders.detection import DetectionBatch, DetectionExamples
-from ctxaug_jax.parallel import thread_map
-from ctxaug_jax.progress import track
+from ctxaug_jax.runtime.parallel import thread_map
+from ctxaug_jax.runtime.progress import track
 from ctxaug_jax.teacher.calibration import calibrate
 from ctxaug_jax.teacher.features import extract_features, in_batches, load_backbone_weights
 from ctxaug_jax.teacher.folds import make_folds
@@ -78,7 +78,7 @@ def _make_views(data: Dataset, options: TeacherSettings) -> Views:
 
     def example(place: int) -> DetectionBatch:
         make = plain if place < len(data) else augmented
-        return make(Draw(place % len(data), 0, place, options.seed))
+        return make(ExampleIndex(place % len(data), 0, place, options.seed))
 
     def images() -> Iterator[np.ndarray]:
         for image, *target in track(thread_map(example, range(count)), "Teacher's features", count):

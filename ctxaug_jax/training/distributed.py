@@ -5,9 +5,9 @@ import itertools
 import jax
 from pydantic import NonNegativeInt, PositiveInt
 
-from ctxaug_jax.compilation import default_cache
-from ctxaug_jax.errors import CtxaugError
-from ctxaug_jax.settings import settings
+from ctxaug_jax.core.errors import CtxaugError
+from ctxaug_jax.core.settings import settings
+from ctxaug_jax.runtime.process import COMPILATION_CACHE
 
 _WAIT_HOURS = 12
 _meetings = itertools.count()
@@ -45,7 +45,7 @@ def join_hosts(hosts: Hosts) -> None:
     jax.config.update("jax_enable_preemption_service", False)
     # Only the first host fills a cache. On a disk of its own, it would then skip compilations in
     # which the others wait for it to autotune.
-    if jax.config.values["jax_compilation_cache_dir"] == str(default_cache()):
+    if jax.config.values["jax_compilation_cache_dir"] == COMPILATION_CACHE:
         jax.config.update("jax_enable_compilation_cache", False)
     try:
         if hosts.auto:

@@ -15,12 +15,12 @@ import numpy as np
 from jax.experimental import multihost_utils
 from jaxtyping import Array, Bool
 
-from ctxaug_jax.errors import CtxaugError
-from ctxaug_jax.progress import progress_bar
+from ctxaug_jax.core.errors import CtxaugError
+from ctxaug_jax.runs.folder import Run
+from ctxaug_jax.runtime.progress import progress_bar
 from ctxaug_jax.training.distributed import wait_for_hosts
 from ctxaug_jax.training.mesh import jit_step, make_mesh, replicate, shard
 from ctxaug_jax.training.preemption import deferred_sigterm
-from ctxaug_jax.training.run import Run
 from ctxaug_jax.training.step import Batch, Metrics
 
 log = logging.getLogger(__name__)
@@ -29,7 +29,7 @@ State = TypeVar("State")
 Step = Callable[[State, Batch, Array], tuple[State, Metrics]]
 
 # Hosts must agree on when to save, and asking each other at every step would slow them.
-_STEPS_BETWEEN_HOST_VOTES = 10
+_STEPS_BETWEEN_HOST_SYNCS = 10
 
 
 @dataclass(frozen=True)
@@ -67,47 +67,47 @@ def _best(state: Any, loss: float, step: int) -> dict[str, Any]:
     return replicate(best, make_mesh())
 
 
-class _Meter:
+class _MetricsAverager:
     """Checks each step's metrics and logs their means, one step late so the devices stay busy."""
 
     def __init__(self, run: Run | None, every: int) -> None:
         self._run, self._every = run, every
-        self._waiting: tuple[int, Metrics] | None = None
+        self._pending: tuple[int, Metrics] | None = None
         self._window: list[dict[str, float]] = []
-        self._opened, self._starved = time.monotonic(), 0.0
+        self._opened, self._data_wait = time.monotonic(), 0.0
         self.loss = math.nan
 
     def fetch(self, stream: Iterator[Batch]) -> Batch:
         """The next batch. The whole wait counts if the devices ran out of work during it."""
         started, batch = time.monotonic(), next(stream)
-        last: Any = self._waiting and self._waiting[1]["loss"]
+        last: Any = self._pending and self._pending[1]["loss"]
         if last is None or last.is_ready():
-            self._starved += time.monotonic() - started
+            self._data_wait += time.monotonic() - started
         return batch
 
     def add(self, step: int, metrics: Metrics) -> None:
-        self.settle()
-        self._waiting = step, metrics
+        self.drain()
+        self._pending = step, metrics
 
-    def settle(self, flush: bool = False) -> None:
-        if self._waiting is None:
+    def drain(self, flush: bool = False) -> None:
+        if self._pending is None:
             return
-        (step, metrics), self._waiting = self._waiting, None
+        (step, metrics), self._pending = self._pending, None
         row = {name: float(value) for name, value in metrics.items()}
         self.loss = row["loss"]
-        _require_finite(math.isfinite(self.loss), step, self._run)
+        _check_finite(math.isfinite(self.loss), step, self._run)
         self._window.append(row)
         if flush or step % self._every == 0:
             means = {name: float(np.mean([seen[name] for seen in self._window])) for name in row}
             seconds = time.monotonic() - self._opened
             means["seconds_per_step"] = round(seconds / len(self._window), 4)
-            means["data_wait"] = round(self._starved / max(seconds, 1e-9), 4)
+            means["data_wait"] = round(self._data_wait / max(seconds, 1e-9), 4)
             if self._run:
                 self._run.log({"step": step, **means})
-            self._window, self._opened, self._starved = [], time.monotonic(), 0.0
+            self._window, self._opened, self._data_wait = [], time.monotonic(), 0.0
 
 
-def _require_finite(finite: bool, step: int, run: Run | None) -> None:
+def _check_finite(finite: bool, step: int, run: Run | None) -> None:
     if not finite:
         kept = f" The last good checkpoint, if any, is kept in {run.folder}." if run else ""
         raise CtxaugError(
@@ -121,14 +121,14 @@ def _all_finite(tree: Any) -> Bool[Array, ""]:
     return jnp.stack([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(tree)]).all()
 
 
-def _vote(deadline: float, preempted: threading.Event, step: int) -> tuple[bool, bool]:
+def _sync_flags(deadline: float, preempted: threading.Event, step: int) -> tuple[bool, bool]:
     """Whether a checkpoint is due and whether to stop, alike on all hosts. One host is enough."""
-    wishes = np.array([time.monotonic() >= deadline, preempted.is_set()])
+    flags = np.array([time.monotonic() >= deadline, preempted.is_set()])
     if jax.process_count() > 1:
-        if step % _STEPS_BETWEEN_HOST_VOTES:
+        if step % _STEPS_BETWEEN_HOST_SYNCS:
             return False, False
-        wishes = multihost_utils.process_allgather(wishes).any(axis=0)
-    due, stop = wishes.tolist()
+        flags = multihost_utils.process_allgather(flags).any(axis=0)
+    due, stop = flags.tolist()
     if stop:
         preempted.set()
     return due, stop
@@ -138,7 +138,7 @@ def _open_checkpoints(run: Run | None, stack: ExitStack) -> tuple[Any, threading
     """The run's `Checkpoints`, if it keeps any, and an event that SIGTERM then sets."""
     if not (run and run.checkpoints):
         return None, threading.Event()
-    from ctxaug_jax.training.checkpoints import Checkpoints  # Orbax is slow to import.
+    from ctxaug_jax.runs.checkpoints import Checkpoints  # Orbax is slow to import.
 
     preempted = stack.enter_context(deferred_sigterm())
     return stack.enter_context(Checkpoints(run.folder / "checkpoints")), preempted
@@ -158,7 +158,7 @@ def train(
     seed: int = 0,
     run: Run | None = None,
     early_stopping: EarlyStopping | None = None,
-    watchers: Mapping[int, Callable[[State, int], None]] | None = None,
+    callbacks: Mapping[int, Callable[[State, int], None]] | None = None,
     checkpoint_seconds: float = 45.0,
     log_every: int = 10,
     description: str = "Training",
@@ -177,7 +177,7 @@ def train(
         seed: The seed of the key that `step` gets.
         run: Where to save checkpoints and metrics, and resume from. `None` saves nothing.
         early_stopping: When to stop before `steps`.
-        watchers: By a number of steps, what to call with the state and that number once they are
+        callbacks: By a number of steps, what to call with the state and that number once they are
             done. It must not keep the state, whose buffers the next step takes over.
         checkpoint_seconds: The time between checkpoints.
         log_every: The number of steps that each row of metrics averages.
@@ -189,10 +189,10 @@ def train(
         start: jit_step(function, mesh)
         for start, function in (step if isinstance(step, Mapping) else {0: step}).items()
     }
-    watchers = watchers or {}
+    callbacks = callbacks or {}
     state, key = replicate(state, mesh), jax.random.key(seed)
     best = _best(state, math.inf, 0) if early_stopping else {}
-    done, meter = 0, _Meter(run, log_every)
+    done, meter = 0, _MetricsAverager(run, log_every)
     with ExitStack() as stack:
         checkpoints, preempted = _open_checkpoints(run, stack)
         if run and checkpoints:
@@ -214,18 +214,18 @@ def train(
             state, metrics = compiled(state, meter.fetch(stream), key)
             done += 1
             meter.add(done, metrics)
-            if done in phases or done in watchers:
-                meter.settle(flush=True)
-            if done in watchers:
-                watchers[done](state, done)
+            if done in phases or done in callbacks:
+                meter.drain(flush=True)
+            if done in callbacks:
+                callbacks[done](state, done)
             if early_stopping and (done % early_stopping.every == 0 or done == steps):
-                meter.settle(flush=True)
+                meter.drain(flush=True)
                 best = early_stopping.update(best, state, done, run)
-            due, stop = _vote(deadline, preempted, done) if run else (False, False)
+            due, stop = _sync_flags(deadline, preempted, done) if run else (False, False)
             if is_over() or stop or due:
                 deadline = time.monotonic() + checkpoint_seconds
-                meter.settle(flush=is_over() or stop)
-                _require_finite(bool(_all_finite(state)), done, run)
+                meter.drain(flush=is_over() or stop)
+                _check_finite(bool(_all_finite(state)), done, run)
                 if run and checkpoints:
                     run.flush()
                     checkpoints.save(done, (state, best))

@@ -11,10 +11,10 @@ import safetensors.numpy
 from flax.errors import FlaxError
 from flax.traverse_util import flatten_dict, unflatten_dict
 
-from ctxaug_jax.buckets import AnyPath, any_path, reaching
-from ctxaug_jax.errors import CtxaugError
-from ctxaug_jax.output import write_atomically
-from ctxaug_jax.settings import from_plain, to_plain
+from ctxaug_jax.core.errors import CtxaugError
+from ctxaug_jax.core.settings import from_plain, to_plain
+from ctxaug_jax.storage.buckets import AnyPath, any_path, reaching
+from ctxaug_jax.storage.output import write_atomically
 from ctxaug_jax.training.step import Variables
 
 FORMAT_VERSION = 1
@@ -71,7 +71,7 @@ def load_model(
 
 
 @contextmanager
-def fitting_weights(folder: str | AnyPath) -> Iterator[None]:
+def checking_weights(folder: str | AnyPath) -> Iterator[None]:
     """For a dry run of a loaded model, which fails if its two files are not of one model."""
     try:
         yield

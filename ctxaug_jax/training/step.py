@@ -1,15 +1,17 @@
 """The state of a model in training, and the pure function that advances it."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-import flax.struct
 import jax
 import jax.numpy as jnp
 import optax
 from flax.core import FrozenDict
 from flax.traverse_util import flatten_dict, unflatten_dict
 from jaxtyping import Array
+
+from ctxaug_jax.runs.migrations import CHECKPOINT_KEYS
 
 #: Flax collections, such as `{"params": ..., "batch_stats": ...}`.
 Variables = Mapping[str, Any]
@@ -33,34 +35,48 @@ def merge(*trees: Variables) -> dict[str, Any]:
     return unflatten_dict({k: v for tree in trees for k, v in flatten_dict(tree).items()})
 
 
-class TrainState(flax.struct.PyTreeNode):
+@jax.tree_util.register_pytree_with_keys_class
+@dataclass(frozen=True)
+class TrainState:
     """Everything that changes in training.
 
     Attributes:
         step: The number of updates so far.
         params: The weights that the optimiser moves.
-        others: The remaining variables: frozen weights and batch statistics.
+        model_state: The remaining variables: frozen weights and batch statistics.
         opt_state: The optimiser's state.
-        average: A running average of `params`, if one is kept.
+        ema_params: An exponential moving average (EMA) of `params`, if one is kept.
     """
 
     step: Any  # JAX rebuilds a state around shapes and placeholders too
     params: Any
-    others: Any
+    model_state: Any
     opt_state: Any
-    average: Any = None
+    ema_params: Any = None
 
     @property
     def variables(self) -> dict[str, Any]:
-        """The variables to predict with: the averaged weights, if an average is kept."""
-        return merge(self.others, {"params": self.params if self.average is None else self.average})
+        """The variables to predict with: the EMA weights, if there are any."""
+        params = self.params if self.ema_params is None else self.ema_params
+        return merge(self.model_state, {"params": params})
+
+    def replace(self, **changes: Any) -> "TrainState":
+        return replace(self, **changes)
+
+    def tree_flatten_with_keys(self) -> tuple[list[tuple[Any, Any]], None]:
+        keys = (jax.tree_util.GetAttrKey(CHECKPOINT_KEYS.get(name, name)) for name in vars(self))
+        return list(zip(keys, vars(self).values(), strict=True)), None
+
+    @classmethod
+    def tree_unflatten(cls, _: None, children: Any) -> "TrainState":
+        return cls(*children)
 
 
 def create_state(
     variables: Variables,
     optimizer: optax.GradientTransformation,
     frozen: Sequence[str] = (),
-    average: bool = False,
+    ema: bool = False,
 ) -> TrainState:
     """Start training from `variables`.
 
@@ -68,18 +84,22 @@ def create_state(
         variables: What the network's `init` returned, perhaps merged with pretrained weights.
         optimizer: The one later given to `make_step`.
         frozen: Weights whose path starts with one of these, like `backbone/stage1`, stay fixed.
-        average: Whether to keep a running average of the weights.
+        ema: Whether to keep an EMA of the weights.
     """
     flat = flatten_dict(variables)
-    moving = {
+    trainable = {
         path: value
         for path, value in flat.items()
         if path[0] == "params" and not "/".join(path[1:]).startswith(tuple(frozen))
     }
-    params = unflatten_dict(moving)["params"]
-    others = unflatten_dict({path: value for path, value in flat.items() if path not in moving})
-    mean = jax.tree.map(jnp.array, params) if average else None
-    return TrainState(jnp.zeros((), jnp.int32), params, others, optimizer.init(params), mean)
+    params = unflatten_dict(trainable)["params"]
+    model_state = unflatten_dict(
+        {path: value for path, value in flat.items() if path not in trainable}
+    )
+    ema_params = jax.tree.map(jnp.array, params) if ema else None
+    return TrainState(
+        jnp.zeros((), jnp.int32), params, model_state, optimizer.init(params), ema_params
+    )
 
 
 def step_key(key: Array, state: TrainState, axis_name: str | None = None) -> Array:
@@ -89,17 +109,17 @@ def step_key(key: Array, state: TrainState, axis_name: str | None = None) -> Arr
 
 
 def apply_gradients(
-    state: TrainState, grads: Any, optimizer: optax.GradientTransformation, average_decay: float
+    state: TrainState, grads: Any, optimizer: optax.GradientTransformation, ema_decay: float
 ) -> TrainState:
-    """One update of the weights, and of their running average."""
-    changes, opt_state = optimizer.update(grads, state.opt_state, state.params)
-    params = optax.apply_updates(state.params, changes)
-    average = state.average
-    if average is not None:
-        # A short memory at first, or the initial weights would linger.
-        decay = jnp.minimum(average_decay, state.step / (state.step + 9))
-        average = optax.incremental_update(params, average, 1 - decay)
-    return TrainState(state.step + 1, params, state.others, opt_state, average)
+    """One update of the weights, and of their EMA."""
+    updates, opt_state = optimizer.update(grads, state.opt_state, state.params)
+    params = optax.apply_updates(state.params, updates)
+    ema_params = state.ema_params
+    if ema_params is not None:
+        # A warm-up of the decay, or the initial weights would linger.
+        decay = jnp.minimum(ema_decay, state.step / (state.step + 9))
+        ema_params = optax.incremental_update(params, ema_params, 1 - decay)
+    return TrainState(state.step + 1, params, state.model_state, opt_state, ema_params)
 
 
 def make_step(
@@ -115,7 +135,7 @@ def make_step(
     Args:
         loss: `loss(variables, batch, key) -> (value, Aux)`.
         optimizer: Any optax optimiser.
-        average_decay: The share of the running average that each step keeps, once warmed up.
+        average_decay: The decay of the EMA, if the state has one.
         axis_name: Under `pmap`, the axis to average over. `jit` on a mesh needs none.
     """
 
@@ -123,13 +143,13 @@ def make_step(
         key = step_key(key, state, axis_name)
 
         def objective(params: Any) -> tuple[Array, Aux]:
-            return loss(merge(state.others, {"params": params}), batch, key)
+            return loss(merge(state.model_state, {"params": params}), batch, key)
 
         (value, aux), grads = jax.value_and_grad(objective, has_aux=True)(state.params)
         if axis_name:
             value, aux, grads = jax.lax.pmean((value, aux, grads), axis_name)
-        moved = apply_gradients(state, grads, optimizer, average_decay)
-        others = merge(state.others, aux.updates)
-        return moved.replace(others=others), {"loss": value, **aux.metrics}
+        updated = apply_gradients(state, grads, optimizer, average_decay)
+        model_state = merge(state.model_state, aux.updates)
+        return updated.replace(model_state=model_state), {"loss": value, **aux.metrics}
 
     return step

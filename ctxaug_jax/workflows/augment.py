@@ -8,27 +8,28 @@ from typing import Any
 
 from pydantic import NonNegativeInt, PositiveInt
 
-from ctxaug_jax.datasets.coco_writer import writes_rle
+from ctxaug_jax.core.errors import CtxaugError
+from ctxaug_jax.core.sample import Record
+from ctxaug_jax.core.settings import settings
 from ctxaug_jax.datasets.dataset import Dataset
 from ctxaug_jax.datasets.digests import describe_data, describe_files, describe_masks, digest_of
-from ctxaug_jax.datasets.holdout import with_val_split
+from ctxaug_jax.datasets.formats.coco.writer import writes_rle
 from ctxaug_jax.datasets.load import NoAnnotationsError, load_dataset, load_images
 from ctxaug_jax.datasets.paths import stem_of
 from ctxaug_jax.datasets.pseudo import split_pseudo
-from ctxaug_jax.datasets.splits import find_copies, is_held_out, training_name
+from ctxaug_jax.datasets.splits.holdout import with_val_split
+from ctxaug_jax.datasets.splits.names import find_copies, is_held_out, training_name
 from ctxaug_jax.datasets.write import output_format, write_dataset
-from ctxaug_jax.errors import CtxaugError
-from ctxaug_jax.output import staged_job
 from ctxaug_jax.paste.collecting import with_classes
 from ctxaug_jax.paste.copy_paste import CopyPaste
 from ctxaug_jax.paste.placements import Placements
-from ctxaug_jax.progress import track
-from ctxaug_jax.sample import Record
-from ctxaug_jax.settings import settings, to_plain
+from ctxaug_jax.runs.identity import AUGMENT_VERSION, describe_settings
+from ctxaug_jax.runtime.progress import track
+from ctxaug_jax.storage.output import staged_job
 from ctxaug_jax.workflows.augment_report import render_report
+from ctxaug_jax.workflows.augment_result import AugmentResult
 from ctxaug_jax.workflows.copies import Copier
-from ctxaug_jax.workflows.outcome import Outcome
-from ctxaug_jax.workflows.pasting import PastingSettings, make_copy_paste
+from ctxaug_jax.workflows.paste_sources import PasteSourceSettings, make_copy_paste
 from ctxaug_jax.workflows.quota import Quota
 from ctxaug_jax.workflows.unlabelled import UnlabelledSettings, label_photos
 
@@ -36,7 +37,7 @@ TABLE = "placements.safetensors"
 
 
 @settings
-class AugmentSettings(UnlabelledSettings, PastingSettings):
+class AugmentSettings(UnlabelledSettings, PasteSourceSettings):
     """How a data set is augmented."""
 
     copies: PositiveInt | None = None
@@ -58,7 +59,7 @@ def augment(
     format: str | None = None,
     split: str | None = None,
     images: str | Path | None = None,
-) -> Outcome:
+) -> AugmentResult:
     """Write `data` to `out` with augmented copies of its training images, and a report.
 
     If it is stopped, the same call goes on from there.
@@ -77,8 +78,8 @@ def augment(
     format = output_format(dataset, format)
     training, pseudo = split_pseudo(dataset.training_split())
     with staged_job(out, inputs, _job(training, options)) as staging:
-        folder, notes = staging
-        paste = make_copy_paste(dataset, options, options.seed, notes)
+        folder, cache_dir = staging
+        paste = make_copy_paste(dataset, options, options.seed, cache_dir)
         if paste is None:
             raise CtxaugError("The placement `none` pastes nothing. Choose context or random.")
         photos = None
@@ -87,32 +88,28 @@ def augment(
             dataset = dataset.with_training_records(photos.records)
         staging.claim(_result(dataset, training, paste, format))
         quota = Quota.plan(training, paste, options.copies, options.max_uses)
-        outcome = Outcome(training, paste.with_weights(quota.weights), [], quota, photos)
-        copies = _copies(outcome, options, dataset, folder, format)
+        result = AugmentResult(training, paste.with_weights(quota.weights), [], quota, photos)
+        copies = _copies(result, options, dataset, folder, format)
         # Originals go first, so that if names clash it is a copy that is renamed.
         originals = [*training.records, *pseudo.records, *(photos.records if photos else ())]
         grown = chain(track(originals, "Copying"), copies)
         parts: dict[str | None, Iterable[Record]] = {next(iter(training.splits), None): grown}
         parts.update((name, other.records) for name, other in dataset.other_splits().items())
         write_dataset(folder, parts, like=with_classes(dataset, paste.classes), format=format)
-        if not outcome.pastes:
-            reasons = "; ".join(f"{why} ({times})" for why, times in outcome.refusals())
+        if not result.pastes:
+            reasons = "; ".join(f"{why} ({times})" for why, times in result.refusals())
             raise CtxaugError(f"Nothing could be pasted: {reasons}.")
         if paste.placements is not None:
             paste.placements.save(folder / TABLE)
-        for name, page in render_report(outcome, options.seed):
+        for name, page in render_report(result, options.seed):
             (folder / name).write_bytes(page)
-    return outcome
+    return result
 
 
 def _job(training: Dataset, options: AugmentSettings) -> str:
-    """A digest of all that decides the context model and its scores, the program included."""
-    files = [options.context, Path(options.context_model.backbone).expanduser()]
-    files += sorted(Path(__file__).parents[1].rglob("*.py"))
-    contents = [describe_files(path) for path in files if path]
-    return digest_of(
-        options.with_photos_described(to_plain(options)), contents, _describe(training)
-    )
+    """A digest of all that decides the context model and its scores."""
+    backbone = describe_files(Path(options.context_model.backbone).expanduser())
+    return digest_of(AUGMENT_VERSION, describe_settings(options), backbone, _describe(training))
 
 
 def _result(dataset: Dataset, training: Dataset, paste: CopyPaste, format: str) -> str:
@@ -174,14 +171,14 @@ def _with_backgrounds(dataset: Dataset, folder: Path) -> Dataset:
 
 
 def _copies(
-    outcome: Outcome, options: AugmentSettings, dataset: Dataset, folder: Path, format: str
+    result: AugmentResult, options: AugmentSettings, dataset: Dataset, folder: Path, format: str
 ) -> Iterator[Record]:
-    """The copies to write into `folder`. Each image's plans are noted in `outcome`."""
+    """The copies to write into `folder`. Each image's plans are noted in `result`."""
     taken = {name for one in dataset.records for name in (one.id, stem_of(one.file.name))}
     written = {stem_of(path.name) for path in folder.rglob("*_aug*")}
     polygons = format == "coco" and not writes_rle(dataset)
-    copier = Copier(outcome.paste, outcome.quota, options.seed, taken, written, polygons)
-    results = copier.copy_all(outcome.training, folder.parent)
-    for plans, copies in track(results, "Pasting", len(outcome.training)):
-        outcome.plans.append(plans)
+    copier = Copier(result.paste, result.quota, options.seed, taken, written, polygons)
+    results = copier.copy_all(result.training, folder.parent)
+    for plans, copies in track(results, "Pasting", len(result.training)):
+        result.plans.append(plans)
         yield from copies

@@ -6,15 +6,15 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ctxaug_jax.boxes import extent
+from ctxaug_jax.core.boxes import extent
+from ctxaug_jax.core.sample import Image, Sample
 from ctxaug_jax.datasets.dataset import match_classes
-from ctxaug_jax.parallel import thread_map
 from ctxaug_jax.paste.placements import Placements
 from ctxaug_jax.paste.plan import Paste
 from ctxaug_jax.reports.drawing import heat_map, shrink
 from ctxaug_jax.reports.pages import render_page
-from ctxaug_jax.sample import Image, Sample
-from ctxaug_jax.workflows.outcome import Outcome
+from ctxaug_jax.runtime.parallel import thread_map
+from ctxaug_jax.workflows.augment_result import AugmentResult
 from ctxaug_jax.workflows.unlabelled_report import PSEUDO_REPORT, render_pseudo_report
 
 T = TypeVar("T")
@@ -26,18 +26,18 @@ _PAIRS, _HEAT_MAPS, _LANDINGS, _CUTOUTS = 16, 10, 20, 500
 _PICTURE, _HEAT_MAP, _THUMBNAIL = (400, 480), (220, 300), (96, 104)
 
 
-def render_report(outcome: Outcome, seed: int) -> Iterator[tuple[str, bytes]]:
+def render_report(result: AugmentResult, seed: int) -> Iterator[tuple[str, bytes]]:
     """The files for a finished run: the report, and the pages that it links to."""
-    if outcome.photos:
-        yield PSEUDO_REPORT, render_pseudo_report(outcome.photos)
-    path, entries = outcome.training.path, outcome.paste.bank.entries
+    if result.photos:
+        yield PSEUDO_REPORT, render_pseudo_report(result.photos)
+    path, entries = result.training.path, result.paste.bank.entries
     order = np.argsort(entries["label"], kind="stable").tolist()
     starts = range(0, len(order), _CUTOUTS)
     pages = [REPORT, *(f"report-cutouts-{n}.html" for n in range(2, len(starts) + 1))]
-    uses = Counter(paste.cutout for _, _, paste in outcome.pastes)
+    uses = Counter(paste.cutout for _, _, paste in result.pastes)
     for page, start in zip(pages, starts, strict=True):
-        cutouts = [_cutout(outcome, index, uses[index]) for index in order[start:][:_CUTOUTS]]
-        template, values = ("cutouts.html", {}) if start else ("augment.html", _summary(outcome))
+        cutouts = [_cutout(result, index, uses[index]) for index in order[start:][:_CUTOUTS]]
+        template, values = ("cutouts.html", {}) if start else ("augment.html", _summary(result))
         name = path.resolve().name if path else "Data set"
         yield (
             page,
@@ -45,12 +45,12 @@ def render_report(outcome: Outcome, seed: int) -> Iterator[tuple[str, bytes]]:
         )
 
 
-def _cutout(outcome: Outcome, index: int, uses: int) -> dict[str, Any]:
-    bank = outcome.paste.bank
+def _cutout(result: AugmentResult, index: int, uses: int) -> dict[str, Any]:
+    bank = result.paste.bank
     entry = bank.entries[index]
     return {
         "image": shrink(bank.pixels(index, _THUMBNAIL), _THUMBNAIL),
-        "label": outcome.paste.classes[entry["label"]],
+        "label": result.paste.classes[entry["label"]],
         "name": bank.sources[index].name,
         "uses": uses,
         "estimated": entry["estimated"],
@@ -58,25 +58,25 @@ def _cutout(outcome: Outcome, index: int, uses: int) -> dict[str, Any]:
     }
 
 
-def _summary(outcome: Outcome) -> dict[str, Any]:
+def _summary(result: AugmentResult) -> dict[str, Any]:
     """What the first page shows above its cut-outs."""
-    paste, training = outcome.paste, outcome.training
+    paste, training = result.paste, result.training
     entries, size = paste.bank.entries, len(paste.classes)
     labels = np.concatenate([record.labels for record in training.records])
-    labelled, pasted = np.bincount(labels, minlength=size), outcome.per_class
+    labelled, pasted = np.bincount(labels, minlength=size), result.per_class
     stocked = np.bincount(entries["label"], minlength=size)
     commonest = [label for label in np.argsort(-pasted, kind="stable").tolist() if pasted[label]]
     table = paste.placements
-    shown = _spread(outcome.pasted_into, _PAIRS)
+    shown = _spread(result.pasted_into, _PAIRS)
     rows = zip(paste.classes, labelled, stocked, pasted, strict=True)
     return {
-        "outcome": outcome,
+        "result": result,
         "pseudo_report": PSEUDO_REPORT,
-        "pairs": list(thread_map(lambda index: _pair(outcome, index), shown)),
-        "heat_maps": _heat_maps(outcome, table, commonest) if table else [],
+        "pairs": list(thread_map(lambda index: _pair(result, index), shown)),
+        "heat_maps": _heat_maps(result, table, commonest) if table else [],
         "classes": [row for row in rows if any(row[1:])],
         "longest": (labelled + pasted).max(),
-        "landings": [_landings(outcome, label) for label in sorted(commonest[:_LANDINGS])],
+        "landings": [_landings(result, label) for label in sorted(commonest[:_LANDINGS])],
         "estimated": int(entries["estimated"].sum()),
     }
 
@@ -87,12 +87,12 @@ def _spread(items: Sequence[T], count: int) -> list[T]:
     return [items[step * len(items) // count] for step in range(count)]
 
 
-def _pair(outcome: Outcome, index: int) -> dict[str, Any]:
-    before, classes = outcome.training[index], outcome.paste.classes
-    plan = next(plan for plan in outcome.plans[index] if plan.pastes)
+def _pair(result: AugmentResult, index: int) -> dict[str, Any]:
+    before, classes = result.training[index], result.paste.classes
+    plan = next(plan for plan in result.plans[index] if plan.pastes)
     return {
         "before": _labelled(before, classes, ()),
-        "after": _labelled(outcome.paste.draw(before, plan), classes, plan.pastes),
+        "after": _labelled(result.paste.draw(before, plan), classes, plan.pastes),
         "caption": f"{before.id} · blend: {plan.blend}",
     }
 
@@ -109,14 +109,16 @@ def _labelled(sample: Sample, classes: Sequence[str], pastes: Sequence[Paste]) -
     return {"image": shrink(sample.image, _PICTURE), "boxes": boxes}
 
 
-def _heat_maps(outcome: Outcome, table: Placements, labels: list[int]) -> list[tuple[str, Image]]:
+def _heat_maps(
+    result: AugmentResult, table: Placements, labels: list[int]
+) -> list[tuple[str, Image]]:
     """For each class, its places in the image where it was pasted with the middling score."""
     maps = []
-    scored = match_classes(table.classes, outcome.paste.classes)
+    scored = match_classes(table.classes, result.paste.classes)
     for label in _spread([label for label in labels if label in scored], _HEAT_MAPS):
-        name = outcome.paste.classes[label]
+        name = result.paste.classes[label]
         pastes = [
-            (one.score, record) for record, own, one in outcome.pastes if own == label and one.score
+            (one.score, record) for record, own, one in result.pastes if own == label and one.score
         ]
         if not pastes:  # All of them went at random.
             continue
@@ -129,7 +131,7 @@ def _heat_maps(outcome: Outcome, table: Placements, labels: list[int]) -> list[t
     return maps
 
 
-def _landings(outcome: Outcome, label: int) -> tuple[str, Image]:
-    boxes = [one.box / extent(record.size) for record, own, one in outcome.pastes if own == label]
+def _landings(result: AugmentResult, label: int) -> tuple[str, Image]:
+    boxes = [one.box / extent(record.size) for record, own, one in result.pastes if own == label]
     frame = np.zeros((90, 120, 3), np.uint8)
-    return outcome.paste.classes[label], heat_map(frame, np.array(boxes), np.ones(len(boxes)))
+    return result.paste.classes[label], heat_map(frame, np.array(boxes), np.ones(len(boxes)))

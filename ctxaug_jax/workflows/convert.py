@@ -3,11 +3,11 @@
 from pathlib import Path
 
 from ctxaug_jax.datasets.dataset import Dataset
-from ctxaug_jax.datasets.holdout import with_val_split
 from ctxaug_jax.datasets.load import load_dataset
+from ctxaug_jax.datasets.splits.holdout import with_val_split
 from ctxaug_jax.datasets.write import save_dataset
 from ctxaug_jax.masks.estimate import Method, fill_masks
-from ctxaug_jax.output import check_output
+from ctxaug_jax.storage.output import check_output
 
 
 def convert(

@@ -11,17 +11,17 @@ from pathlib import Path
 
 import numpy as np
 
-from ctxaug_jax.bitmaps import Bitmap, Mask
+from ctxaug_jax.core.bitmaps import Bitmap, Mask
+from ctxaug_jax.core.sample import Annotation, Record, Sample
 from ctxaug_jax.datasets.dataset import Dataset
-from ctxaug_jax.datasets.images import AbsentImage, DeferredImage, encode_pixels
-from ctxaug_jax.datasets.outlines import as_polygons
+from ctxaug_jax.datasets.formats.base_writer import UniqueNames
+from ctxaug_jax.datasets.formats.outlines import as_polygons
+from ctxaug_jax.datasets.images.files import AbsentImage, DeferredImage, encode_pixels
 from ctxaug_jax.datasets.paths import stem_of, suffix_of
 from ctxaug_jax.datasets.stored_masks import RunLengths
-from ctxaug_jax.datasets.writer import Names
-from ctxaug_jax.parallel import process_map, thread_map
 from ctxaug_jax.paste.copy_paste import CopyPaste
 from ctxaug_jax.paste.plan import Plan
-from ctxaug_jax.sample import Annotation, Record, Sample
+from ctxaug_jax.runtime.parallel import process_map, thread_map
 from ctxaug_jax.workflows.quota import Quota
 
 # The fewest copies that repay starting processes.
@@ -56,7 +56,7 @@ class Copier:
     def copy_all(self, data: Dataset, scratch: Path) -> Iterator[Copies]:
         """Yield each image's results in order. `scratch` is a folder for a temporary file."""
         # The stems that the originals are written under, which differ even if their own don't.
-        names, records = Names(), data.records
+        names, records = UniqueNames(), data.records
         jobs = [(n, one, names.take(stem_of(one.file.name))) for n, one in enumerate(records)]
         pixels = np.mean([math.prod(record.size) for record in records])
         if self.quota.copies.sum() < _WORTH_PROCESSES or pixels > _TASK:

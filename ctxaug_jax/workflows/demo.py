@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 
 from ctxaug_jax.context.settings import PIXELS, ContextSettings
-from ctxaug_jax.datasets.scenes import make_scenes, obeys_rules
-from ctxaug_jax.output import check_output
 from ctxaug_jax.paste.copy_paste import CopyPaste
 from ctxaug_jax.paste.settings import PasteSettings
+from ctxaug_jax.scenes.landscapes import make_scenes, obeys_rules
+from ctxaug_jax.storage.output import check_output
 from ctxaug_jax.workflows.augment import AugmentSettings, augment
-from ctxaug_jax.workflows.outcome import Outcome
+from ctxaug_jax.workflows.augment_result import AugmentResult
 
 _SCENES = 240
 
@@ -20,7 +20,7 @@ _SCENES = 240
 class Demo:
     """What the demo did, the share of its pastes that obey the rules, and random placement's."""
 
-    outcome: Outcome
+    result: AugmentResult
     obeyed: float
     obeyed_at_random: float
 
@@ -35,16 +35,16 @@ def demo(out: str | Path, seed: int = 0) -> Demo:
     )
     check_output(out)
     data = make_scenes(_SCENES, seed)
-    outcome = augment(data, out, options)
+    result = augment(data, out, options)
     random, rng = CopyPaste.fit(data), np.random.default_rng(seed)
     plans = [[random.plan(record, rng)] for record in data.records]
-    baseline = replace(outcome, paste=random, plans=plans)
-    return Demo(outcome, _share_obeyed(outcome), _share_obeyed(baseline))
+    baseline = replace(result, paste=random, plans=plans)
+    return Demo(result, _share_obeyed(result), _share_obeyed(baseline))
 
 
-def _share_obeyed(outcome: Outcome) -> float:
+def _share_obeyed(result: AugmentResult) -> float:
     verdicts = [
         obeys_rules(record.id, label, np.array(paste.box, float))
-        for record, label, paste in outcome.pastes
+        for record, label, paste in result.pastes
     ]
     return float(np.mean(verdicts))

@@ -8,19 +8,18 @@ from pathlib import Path
 
 import numpy as np
 
+from ctxaug_jax.core.errors import CtxaugError, listed
 from ctxaug_jax.datasets.dataset import Dataset, match_classes
-from ctxaug_jax.datasets.drafts import DEFAULT_CLASS
-from ctxaug_jax.datasets.images import encode_pixels, is_deep
+from ctxaug_jax.datasets.formats.raw import DEFAULT_CLASS
+from ctxaug_jax.datasets.images.files import encode_pixels, is_deep
+from ctxaug_jax.datasets.images.pixel_range import PixelRange
 from ctxaug_jax.datasets.load import NoAnnotationsError, load_dataset, load_images
-from ctxaug_jax.datasets.pixel_range import PixelRange
-from ctxaug_jax.datasets.splits import listed
 from ctxaug_jax.detector.model import Detector, load_detector
-from ctxaug_jax.errors import CtxaugError
+from ctxaug_jax.evaluation.coco_results import check_replaceable, write_results
 from ctxaug_jax.evaluation.detections import Detections
-from ctxaug_jax.output import check_output, staged_folder
-from ctxaug_jax.progress import track
 from ctxaug_jax.reports.drawing import class_colour, draw_boxes
-from ctxaug_jax.workflows.results import check_replaceable, write_results
+from ctxaug_jax.runtime.progress import track
+from ctxaug_jax.storage.output import check_output, staged_folder
 
 logger = logging.getLogger(__name__)
 

@@ -5,15 +5,15 @@ from pathlib import Path
 
 import numpy as np
 
+from ctxaug_jax.core.errors import CtxaugError, listed
 from ctxaug_jax.datasets.assembly import assemble, list_images
 from ctxaug_jax.datasets.dataset import Dataset
-from ctxaug_jax.datasets.late_split import warn_of_late_split
-from ctxaug_jax.datasets.load import read_listing
-from ctxaug_jax.datasets.splits import best_name, is_held_out, listed, role, training_name
-from ctxaug_jax.errors import CtxaugError
+from ctxaug_jax.datasets.load import read_raw_dataset
+from ctxaug_jax.datasets.splits.late_split import warn_of_late_split
+from ctxaug_jax.datasets.splits.names import best_name, is_held_out, role, training_name
+from ctxaug_jax.evaluation.coco_results import read_results
 from ctxaug_jax.evaluation.detections import Detections, Evaluation
 from ctxaug_jax.evaluation.metrics import Metric, evaluate
-from ctxaug_jax.workflows.results import read_results
 
 logger = logging.getLogger(__name__)
 
@@ -29,7 +29,7 @@ def evaluate_results(
 
     The data's image files are needed only if its labels don't give their sizes.
     """
-    listing, path, _ = read_listing(data, split, images)
+    listing, path, _ = read_raw_dataset(data, split, images)
     everything = list_images(listing)
     scored = []
     for name in [split] if split else _held_out(listing.splits):

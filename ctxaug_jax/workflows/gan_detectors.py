@@ -3,12 +3,12 @@
 import logging
 from dataclasses import replace
 
-from ctxaug_jax.buckets import AnyPath
+from ctxaug_jax.core.recipes import load_settings, shipped_recipes
 from ctxaug_jax.datasets.dataset import Dataset
 from ctxaug_jax.detector.model import Detector
 from ctxaug_jax.gan.model import CONFIRMING_DETECTOR, STEERING_DETECTOR
 from ctxaug_jax.gan.settings import GanSettings
-from ctxaug_jax.recipes import load_settings, shipped_recipes
+from ctxaug_jax.storage.buckets import AnyPath
 from ctxaug_jax.workflows.train_detector import TrainDetectorSettings, train_detector
 
 logger = logging.getLogger(__name__)

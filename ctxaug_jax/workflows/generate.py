@@ -12,23 +12,22 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
+from ctxaug_jax.core.errors import CtxaugError, listed
+from ctxaug_jax.core.sample import Sample
+from ctxaug_jax.core.settings import Seed, settings
 from ctxaug_jax.datasets.dataset import Dataset, match_classes
-from ctxaug_jax.datasets.images import encode
-from ctxaug_jax.datasets.splits import listed
+from ctxaug_jax.datasets.images.files import encode
 from ctxaug_jax.datasets.write import output_format, write_dataset
 from ctxaug_jax.detector.model import Detector
-from ctxaug_jax.errors import CtxaugError
-from ctxaug_jax.evaluation.generated import UNCONFIRMED, Verdict, confirm
+from ctxaug_jax.evaluation.generated import UNCONFIRMED, LabelCheck, confirm
 from ctxaug_jax.gan.layouts import Kind, draw_layout, layouts_of
 from ctxaug_jax.gan.model import Gan
 from ctxaug_jax.loaders.layouts import Layout, stack_layouts
 from ctxaug_jax.loaders.object_windows import gan_images
-from ctxaug_jax.output import staged_folder
-from ctxaug_jax.progress import track
 from ctxaug_jax.reports.pages import render_page
 from ctxaug_jax.reports.sheets import contact_sheet, with_boxes
-from ctxaug_jax.sample import Sample
-from ctxaug_jax.settings import Seed, settings
+from ctxaug_jax.runtime.progress import track
+from ctxaug_jax.storage.output import staged_folder
 
 logger = logging.getLogger(__name__)
 
@@ -55,7 +54,7 @@ class GenerateSettings:
 
 
 @dataclass
-class Tally:
+class GenerateStats:
     """What became of the images that were drawn.
 
     Attributes:
@@ -74,12 +73,12 @@ class Tally:
     kept: Counter[str] = field(default_factory=Counter)
     shown: dict[bool, list[Sample]] = field(default_factory=lambda: {True: [], False: []})
 
-    def add(self, sample: Sample, names: list[str], verdict: Verdict | None, kept: bool) -> None:
+    def add(self, sample: Sample, names: list[str], check: LabelCheck | None, kept: bool) -> None:
         self.drawn += 1
         self.asked.update(names)
-        if verdict:
-            self.confirmed = (self.confirmed or 0) + verdict.confirmed
-            self.found.update(name for name, hit in zip(names, verdict.found, strict=True) if hit)
+        if check:
+            self.confirmed = (self.confirmed or 0) + check.confirmed
+            self.found.update(name for name, hit in zip(names, check.found, strict=True) if hit)
         if kept:
             self.kept.update(names)
         if len(self.shown[kept]) < _SHOWN:
@@ -96,7 +95,7 @@ def generate(
     boxes: Dataset | None = None,
     detector: Detector | None = None,
     inputs: tuple[str | Path, ...] = (),
-) -> Tally:
+) -> GenerateStats:
     """Write `count` generated images with their labels, and a report.
 
     Args:
@@ -130,7 +129,7 @@ def generate(
         format=gan.format,
         pixel_range=gan.pixel_range,
     )
-    format, tally = output_format(like, format), Tally()
+    format, tally = output_format(like, format), GenerateStats()
     drawn = draw_samples(gan, options, boxes, detector)
     with staged_folder(out, [*inputs, *(boxes.inputs if boxes else ())]) as folder:
         kept = track(islice(_keep(drawn, gan, options, tally), count), "Generating", count)
@@ -145,7 +144,7 @@ def draw_samples(
     options: GenerateSettings = GenerateSettings(),
     boxes: Dataset | None = None,
     detector: Detector | None = None,
-) -> Iterator[tuple[Sample, Verdict | None]]:
+) -> Iterator[tuple[Sample, LabelCheck | None]]:
     """Yield generated samples without end, unfiltered, each with the detector's verdict."""
     known = gan.layouts if boxes is None else _given_layouts(boxes.training_split(), gan)
     if detector:
@@ -187,15 +186,15 @@ def _given_layouts(data: Dataset, gan: Gan) -> Layout:
 
 
 def _keep(
-    drawn: Iterator[tuple[Sample, Verdict | None]],
+    drawn: Iterator[tuple[Sample, LabelCheck | None]],
     gan: Gan,
     options: GenerateSettings,
-    tally: Tally,
+    tally: GenerateStats,
 ) -> Iterator[Sample]:
-    for sample, verdict in drawn:
-        confirmed = bool(verdict and verdict.confirmed)
+    for sample, check in drawn:
+        confirmed = bool(check and check.confirmed)
         kept = confirmed or options.keep_all
-        tally.add(sample, [gan.classes[label] for label in sample.labels], verdict, kept)
+        tally.add(sample, [gan.classes[label] for label in sample.labels], check, kept)
         due = tally.drawn * options.min_share
         if kept:
             yield sample if confirmed else replace(sample, id=UNCONFIRMED + sample.id)
@@ -208,7 +207,7 @@ def _keep(
             )
 
 
-def _render_report(tally: Tally, gan: Gan, options: GenerateSettings, count: int) -> bytes:
+def _render_report(tally: GenerateStats, gan: Gan, options: GenerateSettings, count: int) -> bytes:
     def picture(one: Sample) -> np.ndarray:
         everything = np.ones(len(one.labels), bool)
         return with_boxes(

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from ctxaug_jax.boxes import area
+from ctxaug_jax.core.boxes import area
+from ctxaug_jax.core.sample import FLAGS, Record
 from ctxaug_jax.datasets.dataset import Dataset
-from ctxaug_jax.datasets.splits import training_name
-from ctxaug_jax.sample import FLAGS, Record
+from ctxaug_jax.datasets.splits.names import training_name
 
 Json = dict[str, Any]
 

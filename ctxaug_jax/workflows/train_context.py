@@ -7,10 +7,8 @@ from ctxaug_jax.context.model import ContextModel
 from ctxaug_jax.context.settings import PIXELS, ContextSettings
 from ctxaug_jax.datasets.dataset import Dataset
 from ctxaug_jax.datasets.digests import describe_data
-from ctxaug_jax.networks.backend import describe_precision
-from ctxaug_jax.networks.pretrained import describe_backbone
-from ctxaug_jax.settings import to_plain
-from ctxaug_jax.training.run import open_run
+from ctxaug_jax.runs.folder import open_run
+from ctxaug_jax.runs.identity import run_identity
 
 
 def train_context(
@@ -21,10 +19,8 @@ def train_context(
 ) -> ContextModel:
     """Train on the data's training split and save the model, or resume the run in `out`."""
     data = data.training_split()
-    identity = to_plain(settings) | {"data": describe_data(data), "precision": describe_precision()}
-    del identity["checkpoint_seconds"]
-    if settings.backbone != PIXELS:
-        identity["backbone_digest"] = describe_backbone(settings.backbone)
+    backbone = None if settings.backbone == PIXELS else settings.backbone
+    identity = run_identity(settings, backbone, {"data": describe_data(data)})
     if validation is not None:
         identity["validation"] = describe_data(validation)
     with open_run(out, identity) as run:

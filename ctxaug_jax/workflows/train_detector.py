@@ -3,36 +3,32 @@
 import logging
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import jax
 import numpy as np
 from pydantic import NonNegativeInt, PositiveInt
 
-from ctxaug_jax.buckets import AnyPath, ModelFolder
+from ctxaug_jax.core.errors import CtxaugError, listed
+from ctxaug_jax.core.settings import Share, settings
 from ctxaug_jax.datasets.dataset import Dataset, match_classes
-from ctxaug_jax.datasets.digests import describe_data, describe_files, describe_masks
+from ctxaug_jax.datasets.digests import describe_data, describe_masks
 from ctxaug_jax.datasets.load import load_dataset
-from ctxaug_jax.datasets.splits import listed
 from ctxaug_jax.detector.finetuning import init_from_detector
 from ctxaug_jax.detector.model import Detector, load_detector
 from ctxaug_jax.detector.settings import DetectorSettings, NetworkSettings
 from ctxaug_jax.detector.training import init_detector, make_detector_step
-from ctxaug_jax.errors import CtxaugError
 from ctxaug_jax.evaluation.generated import UNCONFIRMED
 from ctxaug_jax.loaders.batches import host_batches
 from ctxaug_jax.loaders.detection import GENERATED_SHARE, Augmenter, DetectionExamples
-from ctxaug_jax.networks.backend import describe_precision
-from ctxaug_jax.networks.pretrained import describe_backbone
-from ctxaug_jax.output import write_atomically
-from ctxaug_jax.paste.cutout_sources import describe_cutouts
-from ctxaug_jax.settings import Share, settings, to_plain
+from ctxaug_jax.runs.folder import open_run, started_with
+from ctxaug_jax.runs.identity import describe_weights, run_identity
+from ctxaug_jax.runs.migrations import with_earlier_defaults
+from ctxaug_jax.storage.buckets import AnyPath, ModelFolder
+from ctxaug_jax.storage.output import write_atomically
 from ctxaug_jax.training.loop import train
 from ctxaug_jax.training.mesh import check_batch_size
-from ctxaug_jax.training.migrations import with_earlier_defaults
-from ctxaug_jax.training.run import describe_weights, open_run, started_with
 from ctxaug_jax.training.step import TrainState
-from ctxaug_jax.workflows.pasting import PastingSettings, make_copy_paste
+from ctxaug_jax.workflows.paste_sources import PasteSourceSettings, make_copy_paste
 from ctxaug_jax.workflows.unlabelled import UnlabelledSettings, label_photos
 from ctxaug_jax.workflows.unlabelled_report import PSEUDO_REPORT, render_pseudo_report
 from ctxaug_jax.workflows.validation import log_validation, validation_images
@@ -41,7 +37,7 @@ logger = logging.getLogger(__name__)
 
 
 @settings
-class TrainDetectorSettings(UnlabelledSettings, PastingSettings, DetectorSettings):
+class TrainDetectorSettings(UnlabelledSettings, PasteSourceSettings, DetectorSettings):
     """The detector's recipe, and what is added to its training images."""
 
     generated: Path | None = None
@@ -56,7 +52,7 @@ class TrainDetectorSettings(UnlabelledSettings, PastingSettings, DetectorSetting
     """The most images of it that are scored."""
 
     def __post_init__(self) -> None:
-        PastingSettings.__post_init__(self)
+        PasteSourceSettings.__post_init__(self)
         DetectorSettings.__post_init__(self)
         if self.generated is None and self.generated_share != GENERATED_SHARE:
             raise ValueError("generated_share needs a generated data set")
@@ -89,7 +85,13 @@ def train_detector(
     start = load_detector(options.start_from) if options.start_from else None
     options = _with_network_of(start, options) if start else options
     validation = validation_images(whole, validation, options.validation_images)
-    with open_run(out, _identity(data, generated, start, options)) as run:
+    inputs = {
+        "data": describe_data(data),
+        "generated": generated and describe_data(generated),
+        "start_from": start and describe_weights(start.variables),
+        **({} if options.placement == "none" else {"masks_digest": describe_masks(data)}),
+    }
+    with open_run(out, run_identity(options, None if start else options.backbone, inputs)) as run:
         paste = paste or _make_paste(whole, options)
         photos = None
         if options.unlabelled:
@@ -140,7 +142,7 @@ def train_detector(
             steps=options.steps,
             seed=options.seed,
             run=run,
-            watchers={options.steps * (n + 1) // times: validate for n in range(times)},
+            callbacks={options.steps * (n + 1) // times: validate for n in range(times)},
             checkpoint_seconds=options.checkpoint_seconds,
         )
         detector = model(state)
@@ -180,26 +182,3 @@ def load_generated(path: Path, data: Dataset) -> Dataset:
     labels = np.array([match or 0 for match in matches], np.int32)
     records = [replace(record, labels=labels[record.labels]) for record in extra.records]
     return Dataset(records=records, classes=data.classes)
-
-
-def _identity(
-    data: Dataset, generated: Dataset | None, start: Detector | None, options: TrainDetectorSettings
-) -> dict[str, Any]:
-    """All that decides the weights. Files count by their content, so they may be moved."""
-    identity = options.with_photos_described(to_plain(options))
-    for name in ("workers", "checkpoint_seconds", "validations", "validation_images"):
-        del identity[name]
-    for name in ("context", "placements"):
-        if path := getattr(options, name):
-            identity[name] = describe_files(path)
-    if options.cutouts:
-        identity["cutouts"] = describe_cutouts(options.cutouts)
-    if options.placement != "none":
-        identity["masks_digest"] = describe_masks(data)
-    return identity | {
-        "precision": describe_precision(),
-        "backbone_digest": None if start else describe_backbone(options.backbone),
-        "start_from": start and describe_weights(start.variables),
-        "data": describe_data(data),
-        "generated": generated and describe_data(generated),
-    }

@@ -3,16 +3,14 @@
 import logging
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import jax
 import numpy as np
 
+from ctxaug_jax.core.errors import CtxaugError, listed
 from ctxaug_jax.datasets.dataset import Dataset
 from ctxaug_jax.datasets.digests import describe_data
-from ctxaug_jax.datasets.splits import listed
 from ctxaug_jax.detector.model import Detector
-from ctxaug_jax.errors import CtxaugError
 from ctxaug_jax.gan.layouts import layouts_of
 from ctxaug_jax.gan.model import Gan
 from ctxaug_jax.gan.settings import GanSettings
@@ -20,15 +18,13 @@ from ctxaug_jax.gan.training import GanState, init_gan, make_gan_step
 from ctxaug_jax.loaders.batches import host_batches, load_batches
 from ctxaug_jax.loaders.layouts import LayoutExamples
 from ctxaug_jax.loaders.object_windows import gan_images
-from ctxaug_jax.networks.backend import describe_precision
-from ctxaug_jax.networks.pretrained import describe_backbone
 from ctxaug_jax.reports.curves import save_training_curves
 from ctxaug_jax.reports.sheets import save_sheet, with_boxes
-from ctxaug_jax.settings import to_plain
+from ctxaug_jax.runs.folder import Run, open_run, started_with
+from ctxaug_jax.runs.identity import describe_weights, run_identity
+from ctxaug_jax.runs.migrations import with_earlier_defaults
 from ctxaug_jax.training.loop import train
 from ctxaug_jax.training.mesh import check_batch_size
-from ctxaug_jax.training.migrations import with_earlier_defaults
-from ctxaug_jax.training.run import Run, describe_weights, open_run, started_with
 from ctxaug_jax.workflows.gan_detectors import train_gan_detectors
 
 logger = logging.getLogger(__name__)
@@ -69,7 +65,9 @@ def train_gan(
         detector.require_classes(drawn)
         _warn_of_resolution(detector, shape.size)
 
-    with open_run(out, _identity(data, options, detector)) as run:
+    given = detector and describe_weights(detector.variables)
+    inputs = {"data": describe_data(data), "detector": given}
+    with open_run(out, run_identity(options, options.critic.backbone, inputs)) as run:
         detector, confirming = train_gan_detectors(images, run.folder, options, detector)
         generator, state = init_gan(images.classes, options, detector)
         slots, windows = layouts.labels.shape[1], options.window is not None
@@ -111,21 +109,12 @@ def train_gan(
             steps=options.steps,
             seed=options.seed,
             run=run,
-            watchers={options.steps * (n + 1) // sheets: show for n in range(sheets)},
+            callbacks={options.steps * (n + 1) // sheets: show for n in range(sheets)},
             checkpoint_seconds=options.checkpoint_seconds,
         )
         gan = model(state)
         gan.save(out)
     return gan
-
-
-def _identity(data: Dataset, options: GanSettings, detector: Detector | None) -> dict[str, Any]:
-    identity = to_plain(options) | {"data": describe_data(data), "precision": describe_precision()}
-    identity["detector"] = detector and describe_weights(detector.variables)
-    if backbone := options.critic.backbone:
-        identity["backbone_digest"] = describe_backbone(backbone)
-    del identity["workers"], identity["checkpoint_seconds"], identity["sheets"]
-    return identity
 
 
 def _warn_of_resolution(detector: Detector, size: int) -> None:

@@ -15,17 +15,17 @@ import numpy as np
 import platformdirs
 from jaxtyping import Int
 
+from ctxaug_jax.core.errors import listed, printable
+from ctxaug_jax.core.sample import Record
+from ctxaug_jax.core.settings import settings, to_plain
 from ctxaug_jax.datasets.dataset import Dataset
-from ctxaug_jax.datasets.digests import describe_data, describe_files, describe_masks, digest_of
-from ctxaug_jax.datasets.images import fingerprint
-from ctxaug_jax.datasets.splits import listed
-from ctxaug_jax.datasets.unlabelled import Photos, list_photos, open_photos
-from ctxaug_jax.errors import printable
+from ctxaug_jax.datasets.digests import describe_data, describe_masks, digest_of
+from ctxaug_jax.datasets.images.files import fingerprint
+from ctxaug_jax.datasets.unlabelled import Photos, open_photos
 from ctxaug_jax.evaluation.detections import Detections, pack_detections, unpack_detections
-from ctxaug_jax.parallel import thread_map
-from ctxaug_jax.resuming import Arrays, in_parts
-from ctxaug_jax.sample import Record
-from ctxaug_jax.settings import settings, to_plain
+from ctxaug_jax.runs.identity import describe_backbone
+from ctxaug_jax.runtime.parallel import thread_map
+from ctxaug_jax.storage.parts import Arrays, in_parts
 from ctxaug_jax.teacher.settings import TeacherSettings
 
 if TYPE_CHECKING:
@@ -46,13 +46,6 @@ class UnlabelledSettings:
     unlabelled: Path | None = None
     """A folder of photos with no labels. They are model-labelled, and join the training split."""
     teacher: TeacherSettings = field(default_factory=TeacherSettings)
-
-    def with_photos_described(self, identity: dict[str, Any]) -> dict[str, Any]:
-        """A run's identity, with the photos by their content, and no teacher if there are none."""
-        if self.unlabelled is None:
-            return {key: value for key, value in identity.items() if key != "teacher"}
-        digests = list(thread_map(describe_files, list_photos(self.unlabelled).values()))
-        return identity | {"unlabelled": f"{len(digests)} photos with digest {digest_of(digests)}"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,7 +128,6 @@ def _cached_teacher(training: Dataset, options: TeacherSettings) -> tuple[Teache
     import jax
 
     from ctxaug_jax.networks.backend import describe_precision
-    from ctxaug_jax.networks.pretrained import describe_backbone
     from ctxaug_jax.teacher.model import load_teacher
     from ctxaug_jax.teacher.training import fit_teacher
     from ctxaug_jax.training.distributed import wait_for_hosts

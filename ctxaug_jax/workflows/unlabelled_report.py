@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from ctxaug_jax.boxes import centres, extent, from_centres, sizes
-from ctxaug_jax.parallel import thread_map
+from ctxaug_jax.core.boxes import centres, extent, from_centres, sizes
+from ctxaug_jax.core.sample import Record
 from ctxaug_jax.reports.drawing import shrink
 from ctxaug_jax.reports.pages import render_page
-from ctxaug_jax.sample import Record
+from ctxaug_jax.runtime.parallel import thread_map
 from ctxaug_jax.workflows.unlabelled import PseudoLabels
 
 PSEUDO_REPORT = "report-pseudo-labels.html"

@@ -3,12 +3,12 @@
 import logging
 from dataclasses import replace
 
+from ctxaug_jax.core.errors import CtxaugError
 from ctxaug_jax.datasets.dataset import Dataset
-from ctxaug_jax.datasets.splits import best_name, held_out_from
+from ctxaug_jax.datasets.splits.names import best_name, held_out_from
 from ctxaug_jax.detector.model import Detector
-from ctxaug_jax.errors import CtxaugError
 from ctxaug_jax.evaluation.metrics import evaluate, refuse_pseudo_labels
-from ctxaug_jax.training.run import Run
+from ctxaug_jax.runs.folder import Run
 
 logger = logging.getLogger(__name__)
 

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from ctxaug_jax.bitmaps import Bitmap
 from ctxaug_jax.cli.main import main
+from ctxaug_jax.core.bitmaps import Bitmap
 from ctxaug_jax.datasets.load import load_dataset
 from tests.datasets.builders import lay_out, objects, picture, voc
 

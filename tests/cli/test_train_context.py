@@ -3,7 +3,7 @@ import numpy as np
 import ctxaug_jax as ca
 from ctxaug_jax.cli.main import main
 from ctxaug_jax.context import tile_dataset
-from ctxaug_jax.datasets.scenes import make_scenes, obeys_rules
+from ctxaug_jax.scenes.landscapes import make_scenes, obeys_rules
 from tests.processes import finish, logged, two_hosts
 
 
@@ -26,7 +26,7 @@ def test_it_learns_the_scenes_rules_and_resumes(tmp_path, capsys, monkeypatch):
     assert np.mean(verdicts) >= 0.85
 
     weights = (out / "model.safetensors").read_bytes()
-    monkeypatch.delattr(tile_dataset, "describe_tiles")
+    monkeypatch.delattr(tile_dataset, "embed_tiles")
     assert main(command) == 0
     assert "Resumed from step" in capsys.readouterr().err
     assert (out / "model.safetensors").read_bytes() == weights

@@ -2,7 +2,7 @@ import pytest
 
 import ctxaug_jax as ca
 from ctxaug_jax.context.settings import CropSettings
-from ctxaug_jax.datasets.scenes import make_scenes
+from ctxaug_jax.scenes.landscapes import make_scenes
 
 
 @pytest.fixture(scope="session")

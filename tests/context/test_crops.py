@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 import ctxaug_jax as ca
-from ctxaug_jax.boxes import area
 from ctxaug_jax.context.crop_training import crop_schedule
 from ctxaug_jax.context.crops import cut_context, neighbourhood
+from ctxaug_jax.core.boxes import area
 from ctxaug_jax.networks.resnet import IMAGENET_MEAN
 
 

@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 
 import ctxaug_jax as ca
-from ctxaug_jax.boxes import extent, intersection, iou
 from ctxaug_jax.context import examples as examples_module
-from ctxaug_jax.context.examples import IGNORED, Examples
-from ctxaug_jax.context.lesson import make_lesson
+from ctxaug_jax.context.examples import IGNORED, BoxSampler
+from ctxaug_jax.context.train_val_split import make_train_val_split
+from ctxaug_jax.core.boxes import extent, intersection, iou
 
 
 def draw(records, labels, count=4000):
-    examples = Examples(records, labels, seed=0)
+    examples = BoxSampler(records, labels, seed=0)
     return examples.draw(np.random.default_rng(0), count, np.ones(len(records), bool))
 
 
@@ -58,27 +58,29 @@ def test_crowds_and_huge_boxes_are_no_examples(scenes):
     crowd = np.array([True, False])
     record = with_objects(scenes.records[0], [[0, 0, 9, 9], [0, 0, 300, 220]], crowd=crowd)
     with pytest.raises(ca.CtxaugError, match="no object to learn context from"):
-        Examples([record], [0], seed=0)
+        BoxSampler([record], [0], seed=0)
 
 
 def test_each_member_is_kept_from_other_images(scenes):
-    lesson = make_lesson(scenes, None, ca.ContextSettings(held_out=0.2), members=4)
-    assert lesson.held_out.sum(0).max() == 1
-    assert (lesson.held_out @ lesson.examples.counts).all()
-    assert lesson.learned.all()
+    split = make_train_val_split(scenes, None, ca.ContextSettings(held_out=0.2), members=4)
+    assert split.held_out.sum(0).max() == 1
+    assert (split.held_out @ split.examples.counts).all()
+    assert split.in_train.all()
 
 
 def test_a_validation_split_is_never_learned_from_and_loses_training_images(scenes):
     training, validation = scenes.subset(range(16)), scenes.subset(range(12, 24))
-    lesson = make_lesson(training, validation, ca.ContextSettings(), members=4)
-    assert lesson.learned.tolist() == [True] * 16 + [False] * 8
-    assert lesson.measured.tolist() == [False] * 16 + [True] * 8
+    split = make_train_val_split(training, validation, ca.ContextSettings(), members=4)
+    assert split.in_train.tolist() == [True] * 16 + [False] * 8
+    assert split.in_val.tolist() == [False] * 16 + [True] * 8
     with pytest.raises(ca.CtxaugError, match="no object outside the training images"):
-        make_lesson(training, training, ca.ContextSettings(), members=1)
+        make_train_val_split(training, training, ca.ContextSettings(), members=1)
     with pytest.raises(ca.CtxaugError, match="other classes"):
-        make_lesson(training, replace(validation, classes=("a", "b", "c")), ca.ContextSettings(), 1)
+        make_train_val_split(
+            training, replace(validation, classes=("a", "b", "c")), ca.ContextSettings(), 1
+        )
 
 
 def test_an_unknown_class_is_named(scenes):
     with pytest.raises(ca.CtxaugError, match=r"no class 'Boat'.*boat"):
-        make_lesson(scenes, None, ca.ContextSettings(only_class="Boat"), members=1)
+        make_train_val_split(scenes, None, ca.ContextSettings(only_class="Boat"), members=1)

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 import ctxaug_jax as ca
 from ctxaug_jax.context.crop_training import CropBatch, crop_loss
 from ctxaug_jax.context.crops import CropNetwork, score_crops
-from ctxaug_jax.context.tile_features import describe_tiles
+from ctxaug_jax.context.tile_features import embed_tiles
 from ctxaug_jax.context.tile_head import score_tiles
 from ctxaug_jax.context.tile_training import TileBatch, tile_loss
 from tests.lowering import lower_for_accelerators
@@ -87,7 +87,7 @@ def test_the_tile_model_lowers_for_accelerators(tile_model, as_on_an_accelerator
         np.zeros((2, 25, 64, 64, 3), np.uint8),
         tile_model.description.architecture,
     )
-    lower_for_accelerators(describe_tiles, architecture, variables["backbone"], pixels)
+    lower_for_accelerators(embed_tiles, architecture, variables["backbone"], pixels)
     features = np.zeros((2, 25, variables["whitening"]["matrix"].shape[1]), f32)
     tiles, boxes = np.zeros((2, 25, 4), f32), np.zeros((2, 4, 4), f32)
     lower_for_accelerators(

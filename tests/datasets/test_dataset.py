@@ -3,10 +3,10 @@ import pickle
 import numpy as np
 import pytest
 
+from ctxaug_jax.core.errors import CtxaugError
+from ctxaug_jax.core.sample import Record
 from ctxaug_jax.datasets.dataset import Dataset
-from ctxaug_jax.datasets.images import EncodedImage
-from ctxaug_jax.errors import CtxaugError
-from ctxaug_jax.sample import Record
+from ctxaug_jax.datasets.images.files import EncodedImage
 from tests.datasets.builders import picture, pixels, png
 
 

@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 import tifffile
 
-from ctxaug_jax.datasets.images import EncodedImage, fingerprint
+from ctxaug_jax.core.errors import CtxaugError
+from ctxaug_jax.datasets.images.files import EncodedImage, fingerprint
+from ctxaug_jax.datasets.images.pixel_range import PixelRange, fit_range
 from ctxaug_jax.datasets.load import load_dataset, load_images
-from ctxaug_jax.datasets.pixel_range import PixelRange, fit_range
 from ctxaug_jax.datasets.write import save_dataset
-from ctxaug_jax.errors import CtxaugError
 from tests.datasets.builders import lay_out, picture, pixels, png
 
 

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from ctxaug_jax.datasets.holdout import with_val_split
+from ctxaug_jax.core.errors import CtxaugError
 from ctxaug_jax.datasets.load import load_dataset
-from ctxaug_jax.errors import CtxaugError
+from ctxaug_jax.datasets.splits.holdout import with_val_split
 from tests.datasets.builders import lay_out, png, yolo_images
 
 CLASSES = {"classes.txt": "owl\nbat\n"}

@@ -5,8 +5,8 @@ import PIL.Image
 import PIL.ImageOps
 import pytest
 
-from ctxaug_jax.datasets.images import EncodedImage, ImageFile, encode_pixels, fingerprint
-from ctxaug_jax.errors import CtxaugError
+from ctxaug_jax.core.errors import CtxaugError
+from ctxaug_jax.datasets.images.files import EncodedImage, ImageFile, encode_pixels, fingerprint
 from tests.datasets.builders import picture, pixels, png
 
 

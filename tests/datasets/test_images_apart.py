@@ -3,8 +3,8 @@
 import pytest
 
 from ctxaug_jax.cli.main import main
+from ctxaug_jax.core.errors import CtxaugError
 from ctxaug_jax.datasets.load import load_dataset
-from ctxaug_jax.errors import CtxaugError
 from tests.datasets.builders import coco, lay_out, objects, voc
 
 ROW, OWL = "0 0.5 0.5 0.5 0.5", [("owl", 15, 10, 45, 30)]

@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import ctxaug_jax as ca
-from ctxaug_jax.limits import MAX_OBJECTS
+from ctxaug_jax.core.limits import MAX_OBJECTS
 from tests.datasets.builders import coco, contents, lay_out, picture, voc
 from tests.paste.builders import dataset_of, disc, sample_of
 

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from ctxaug_jax.core.errors import CtxaugError
 from ctxaug_jax.datasets.load import NoAnnotationsError, load_dataset, load_images
 from ctxaug_jax.datasets.write import save_dataset
-from ctxaug_jax.errors import CtxaugError
 from tests.datasets.builders import coco, lay_out, voc
 
 SEGMENTATIONS = [[[1, 1, 9, 1, 9, 9]], {"size": [40, 60], "counts": [5, 5, 2390]}]

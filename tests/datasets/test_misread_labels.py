@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
+from ctxaug_jax.core.errors import CtxaugError
 from ctxaug_jax.datasets.load import load_dataset
 from ctxaug_jax.datasets.write import save_dataset
-from ctxaug_jax.errors import CtxaugError
 from tests.datasets.builders import coco, lay_out, objects, png, voc, yolo_images
 
 BOX, TRIANGLE = "0 0.5 0.5 0.5 0.5", "0 0.25 0.25 0.75 0.25 0.25 0.75"

@@ -3,7 +3,7 @@
 import pytest
 
 from ctxaug_jax.datasets.load import load_dataset
-from ctxaug_jax.datasets.splits import role
+from ctxaug_jax.datasets.splits.names import role
 from tests.datasets.builders import lay_out, yolo_images
 
 

@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 from pycocotools import mask as coco_mask
 
-from ctxaug_jax.bitmaps import Bitmap
-from ctxaug_jax.datasets.outlines import outline
+from ctxaug_jax.core.bitmaps import Bitmap
+from ctxaug_jax.datasets.formats.outlines import outline
 from ctxaug_jax.datasets.stored_masks import Polygons, RunLengths, turn_mask
 
 bitmaps = arrays(bool, array_shapes(min_dims=2, max_dims=2, max_side=9))

@@ -12,7 +12,7 @@ import ctxaug_jax as ca
 from ctxaug_jax.cli.main import main
 from ctxaug_jax.datasets.unlabelled import DropReason, open_photos
 from ctxaug_jax.experiments.data import load_images_of
-from ctxaug_jax.loaders.batches import Draw
+from ctxaug_jax.loaders.batches import ExampleIndex
 
 
 def save(path, image, *options):
@@ -133,7 +133,7 @@ def test_a_class_in_few_photos_is_sampled_as_often_as_one_in_many(mixed):
     photo, plain = mixed.records[12], ca.ClassicalSettings(zoom_out=1, min_crop=1)
     photos = [replace(photo, id=str(n), labels=np.array([n < 10, 2])) for n in range(100)]
     examples = ca.DetectionExamples(mixed.with_records(photos), 16, plain)
-    assert sum(examples(Draw(0, 0, n, 0)).labels[0] for n in range(200)) == pytest.approx(
+    assert sum(examples(ExampleIndex(0, 0, n, 0)).labels[0] for n in range(200)) == pytest.approx(
         100, abs=20
     )
 
@@ -144,7 +144,7 @@ def test_true_labels_keep_a_quarter_of_the_examples_and_doubtful_boxes_are_ignor
     data = mixed.with_records([real, *(replace(photo, id=str(n)) for n in range(99))])
     plain = ca.ClassicalSettings(zoom_out=1, min_crop=1)
     examples = ca.DetectionExamples(data, 16, plain)
-    drawn = [examples(Draw(n % 100, 0, n, 0)) for n in range(300)]
+    drawn = [examples(ExampleIndex(n % 100, 0, n, 0)) for n in range(300)]
     pseudo = [one for one in drawn if one.labels[0] == 1]
     assert len(pseudo) == pytest.approx(225, abs=20)
     assert pseudo[0].valid[:2].tolist() == [True, False]

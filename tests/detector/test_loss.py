@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ctxaug_jax.detector.loss import detection_loss, hardest
+from ctxaug_jax.detector.loss import detection_loss, mine_hard_negatives
 from ctxaug_jax.detector.network import Predictions
 from ctxaug_jax.detector.settings import LossSettings
 from ctxaug_jax.loaders.detection import DetectionBatch
@@ -12,7 +12,7 @@ from tests.detector import oracles
 
 loss_and_gradient = jax.jit(jax.value_and_grad(detection_loss, has_aux=True), static_argnums=2)
 SSD = LossSettings(match_iou=0.5, soft_targets=False)
-pick = jax.jit(hardest)
+pick = jax.jit(mine_hard_negatives)
 
 
 def random_case(seed):

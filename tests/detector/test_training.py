@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from jax.sharding import NamedSharding, PartitionSpec
 
+from ctxaug_jax.core.recipes import load_settings
 from ctxaug_jax.detector.model import find_objects
 from ctxaug_jax.detector.network import DetectorNetwork
 from ctxaug_jax.detector.training import (
@@ -16,7 +17,6 @@ from ctxaug_jax.detector.training import (
 )
 from ctxaug_jax.loaders.detection import DetectionBatch
 from ctxaug_jax.networks.resnet import Architecture
-from ctxaug_jax.recipes import load_settings
 from ctxaug_jax.training.mesh import make_mesh
 from ctxaug_jax.training.step import create_state
 from ctxaug_jax.workflows.train_detector import TrainDetectorSettings

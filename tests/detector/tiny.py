@@ -2,8 +2,8 @@
 
 import yaml
 
-from ctxaug_jax.datasets.scenes import make_scenes
 from ctxaug_jax.datasets.write import save_dataset
+from ctxaug_jax.scenes.landscapes import make_scenes
 
 
 def write_tiny_job(folder, backbone, **changes):

@@ -3,9 +3,9 @@ import pytest
 from scipy import stats
 
 import ctxaug_jax as ca
+from ctxaug_jax.core.sample import Annotation
 from ctxaug_jax.evaluation.intervals import paired_difference, resamples
 from ctxaug_jax.evaluation.voc import weighted_ap
-from ctxaug_jax.sample import Annotation
 
 
 def random_image(rng):

@@ -3,10 +3,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ctxaug_jax.errors import CtxaugError
+from ctxaug_jax.core.errors import CtxaugError
+from ctxaug_jax.core.sample import Annotation
 from ctxaug_jax.evaluation.detections import Detections
 from ctxaug_jax.evaluation.metrics import evaluate
-from ctxaug_jax.sample import Annotation
 
 A, B, C = [0, 0, 10, 10], [20, 0, 30, 10], [40, 0, 50, 10]
 NOWHERE = [90, 90, 99, 99]

@@ -10,9 +10,9 @@ import yaml
 
 import ctxaug_jax as ca
 from ctxaug_jax.cli.main import main
+from ctxaug_jax.core.settings import to_plain
 from ctxaug_jax.experiments.data import load_images_of
 from ctxaug_jax.experiments.trial import save_detections
-from ctxaug_jax.settings import to_plain
 from tests.gan.tiny import tiny_settings
 from tests.paste.builders import long_tail
 

@@ -4,10 +4,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ctxaug_jax as ca
-from ctxaug_jax.boxes import area, intersection
-from ctxaug_jax.datasets.images import encode
+from ctxaug_jax.core.boxes import area, intersection
+from ctxaug_jax.datasets.images.files import encode
 from ctxaug_jax.gan.layouts import draw_layout, layouts_of
-from ctxaug_jax.loaders.batches import Draw
+from ctxaug_jax.loaders.batches import ExampleIndex
 from tests.gan.tiny import layout_of
 
 
@@ -35,7 +35,7 @@ def test_an_examples_box_is_on_its_object_even_when_the_crop_cuts_it():
     classical = ca.ClassicalSettings(colour=0, zoom_out=1, min_crop=0.5)
     examples = ca.LayoutExamples(one_image([[20, 10, 120, 70]]), 64, 2, classical)
     for position in range(20):
-        image, layout = examples(Draw(0, 0, position, 0))
+        image, layout = examples(ExampleIndex(0, 0, position, 0))
         rows, columns = np.nonzero(image[..., 0] > 127)
         assert layout.valid.tolist() == [True, False]
         bright = columns.min(), rows.min(), columns.max() + 1, rows.max() + 1

@@ -5,10 +5,10 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from ctxaug_jax.gan.conditioning import box_mask, stamp
+from ctxaug_jax.gan.conditioning import box_mask, render_templates
 from ctxaug_jax.gan.critic import Critic
 from ctxaug_jax.gan.diff_augment import diff_augment
-from ctxaug_jax.gan.generator import Generator, draw_noise
+from ctxaug_jax.gan.generator import Generator, sample_latents
 from ctxaug_jax.gan.loss import gradient_penalty
 from ctxaug_jax.gan.settings import CriticSettings, GeneratorSettings
 from tests.gan.tiny import layout_of
@@ -27,20 +27,20 @@ def test_the_mask_is_one_inside_the_boxes():
 
 def test_a_stamp_lies_on_its_box_and_has_no_outline():
     layout = layout_of([[0.125, 0.25, 0.875, 0.625, 0]])
-    plain = np.asarray(stamp(jnp.ones((1, 2, 6, 6, 1)), layout, 64)[0, ..., 0])
+    plain = np.asarray(render_templates(jnp.ones((1, 2, 6, 6, 1)), layout, 64)[0, ..., 0])
     assert plain.sum() == pytest.approx(48 * 24, rel=0.01)
     assert plain[28, 32] == pytest.approx(1, abs=0.01)
     assert plain[55:].max() < 1e-3
     assert max(np.abs(np.diff(plain, axis=axis)).max() for axis in (0, 1)) < 0.2
 
     top_right = jnp.zeros((1, 2, 6, 6, 1)).at[:, :, 0, 5].set(1)
-    peak = np.unravel_index(stamp(top_right, layout, 64)[0, ..., 0].argmax(), (64, 64))
+    peak = np.unravel_index(render_templates(top_right, layout, 64)[0, ..., 0].argmax(), (64, 64))
     np.testing.assert_allclose(peak, (16 + 2, 8 + 44), atol=1)
 
 
 def test_a_small_object_counts_the_same_wherever_it_falls_on_a_coarse_map():
     layout = layout_of(*([[x, 0.4, x + 0.05, 0.45, 0]] for x in np.linspace(0.3, 0.5, 9)))
-    totals = stamp(jnp.ones((9, 2, 6, 6, 1)), layout, 8).sum(axis=(1, 2, 3))
+    totals = render_templates(jnp.ones((9, 2, 6, 6, 1)), layout, 8).sum(axis=(1, 2, 3))
     assert totals.min() > 0.8 * totals.max()
 
 
@@ -55,7 +55,7 @@ def test_what_each_conditioning_tells_the_generator(conditioning, sees_place, se
 
     @jax.jit
     def draw():
-        noise = jax.tree.map(lambda x: x[:1].repeat(4, 0), draw_noise(KEY, layout, 16))
+        noise = jax.tree.map(lambda x: x[:1].repeat(4, 0), sample_latents(KEY, layout, 16))
         return generator.init_with_output(KEY, noise, layout)[0]
 
     first, other_class, same, other_place = np.asarray(draw())

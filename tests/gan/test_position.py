@@ -5,7 +5,7 @@ import pytest
 
 from ctxaug_jax.detector.anchors import encode_boxes
 from ctxaug_jax.detector.network import Predictions
-from ctxaug_jax.gan.position import ciou_loss, disturb, position_loss
+from ctxaug_jax.gan.position import augment_for_detector, ciou_loss, position_loss
 from ctxaug_jax.gan.settings import PositionSettings
 from tests.gan.tiny import layout_of
 
@@ -80,20 +80,22 @@ def test_an_empty_layout_asks_only_for_no_objects():
     seen = predictions([[0.2, 0.6, 0.2], [0.3, 0.1, 0.6]])
     _, parts = position_loss(seen, layout_of([]))
     assert parts["box_loss"] == parts["class_loss"] == 0 < parts["confidence_loss"]
-    slopes = jax.grad(lambda one: position_loss(one, layout_of([]))[0])(seen)
-    assert np.isfinite(slopes.logits).all()
-    assert np.isfinite(slopes.offsets).all()
+    grads = jax.grad(lambda one: position_loss(one, layout_of([]))[0])(seen)
+    assert np.isfinite(grads.logits).all()
+    assert np.isfinite(grads.offsets).all()
 
 
 def test_boxes_follow_the_disturbed_image():
     pixels = jnp.zeros((32, 32, 3)).at[4:12, 2:18].set(255)
     box = jnp.array([[2, 4, 18, 12]]) / 32
     keys = jax.random.split(jax.random.key(0), 12)
-    images, boxes = jax.vmap(lambda key: disturb(key, pixels, box, 96))(keys)
+    images, boxes = jax.vmap(lambda key: augment_for_detector(key, pixels, box, 96))(keys)
     for image, [moved] in zip(np.asarray(images), np.asarray(boxes), strict=True):
         rows, columns = np.nonzero(image.mean(axis=-1) > 150)
         bright = columns.min(), rows.min(), columns.max() + 1, rows.max() + 1
         np.testing.assert_allclose(bright, 96 * moved, atol=1.2)
     assert set((boxes[:, 0, 0] > 0.3).tolist()) == {True, False}  # some are mirrored
-    _, boxes = jax.vmap(lambda key: disturb(key, pixels, box, 96, may_flip=False))(keys)
+    _, boxes = jax.vmap(lambda key: augment_for_detector(key, pixels, box, 96, may_flip=False))(
+        keys
+    )
     assert boxes[:, 0, 0].max() < 0.3

@@ -90,7 +90,7 @@ def test_the_critic_learns_to_tell_real_from_generated(steered):
         state, metrics = step(state, white, KEY)
         distances.append(metrics["distance"])
     assert distances[-1] > distances[0] + 0.5
-    assert any(changes(state.generator.params, state.generator.average))
+    assert any(changes(state.generator.params, state.generator.ema_params))
     # The rates have now fallen to zero.
     assert not any(changes(state.critic.params, step(state, white, KEY)[0].critic.params))
 
@@ -115,7 +115,9 @@ def test_the_papers_step_one_with_its_stabilisers_under_pmap():
     first, second = (jax.tree.map(lambda both, n=n: both[n], after) for n in (0, 1))
     assert not any(changes(first, second))
     assert (first.critic.step, first.generator.step) == (2, 3)
-    assert any(changes(state.critic.others, first.critic.others))  # spectral norm's estimates
+    assert any(
+        changes(state.critic.model_state, first.critic.model_state)
+    )  # spectral norm's estimates
 
     moved = BATCH._replace(layout=LAYOUT._replace(boxes=LAYOUT.boxes / 2))
     assert not any(changes(after, jax.device_get(step(state, halves(moved), KEY)[0])))

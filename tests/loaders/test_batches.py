@@ -6,7 +6,7 @@ import sys
 import numpy as np
 import pytest
 
-from ctxaug_jax.errors import CtxaugError
+from ctxaug_jax.core.errors import CtxaugError
 from ctxaug_jax.loaders.batches import load_batches
 
 

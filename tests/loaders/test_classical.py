@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ctxaug_jax import boxes as geometry
-from ctxaug_jax.bitmaps import Bitmap
+from ctxaug_jax.core import boxes as geometry
+from ctxaug_jax.core.bitmaps import Bitmap
 from ctxaug_jax.loaders.classical import ClassicalSettings, View, choose_view, render_view, resize
 
 NO_COLOUR = np.eye(3, 4)

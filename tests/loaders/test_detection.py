@@ -3,15 +3,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from ctxaug_jax.core.sample import Sample
 from ctxaug_jax.datasets.dataset import Dataset
-from ctxaug_jax.datasets.images import encode
-from ctxaug_jax.datasets.scenes import make_scenes
-from ctxaug_jax.loaders.batches import Draw, load_batches
+from ctxaug_jax.datasets.images.files import encode
+from ctxaug_jax.loaders.batches import ExampleIndex, load_batches
 from ctxaug_jax.loaders.classical import ClassicalSettings
 from ctxaug_jax.loaders.detection import DetectionExamples
 from ctxaug_jax.paste.copy_paste import CopyPaste
 from ctxaug_jax.paste.settings import PasteSettings
-from ctxaug_jax.sample import Sample
+from ctxaug_jax.scenes.landscapes import make_scenes
 
 WHOLE = ClassicalSettings(zoom_out=1, min_crop=1, flip=False)
 
@@ -59,7 +59,7 @@ def test_each_epoch_is_augmented_afresh(scenes):
 
 def test_the_most_crowded_image_keeps_every_object():
     boxes = [[n % 90, n // 90, n % 90 + 5, n // 90 + 5] for n in range(700)]
-    example = DetectionExamples(one_image(boxes), 32, WHOLE)(Draw(0, 0, 0, 0))
+    example = DetectionExamples(one_image(boxes), 32, WHOLE)(ExampleIndex(0, 0, 0, 0))
     assert example.valid.sum() == 700
     np.testing.assert_allclose(example.boxes * 100, boxes, atol=1e-4)
 
@@ -80,7 +80,10 @@ def test_the_crop_keeps_every_paste(scenes, paste):
     examples = DetectionExamples(scenes, 64, ClassicalSettings(zoom_out=4), paste, (1.0,))
     pasted = 0
     for position in range(60):
-        example, own = examples(Draw(position % 12, 0, position, 0)), scenes.records[position % 12]
+        example, own = (
+            examples(ExampleIndex(position % 12, 0, position, 0)),
+            scenes.records[position % 12],
+        )
         used = example.boxes.any(axis=1) | example.labels.astype(bool)
         np.testing.assert_array_equal(*(one[len(own.labels) :] for one in (example.valid, used)))
         pasted += example.valid[len(own.labels) :].sum()

@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ctxaug_jax as ca
-from ctxaug_jax.boxes import sizes
-from ctxaug_jax.loaders.batches import Draw
+from ctxaug_jax.core.boxes import sizes
+from ctxaug_jax.loaders.batches import ExampleIndex
 from tests.paste.builders import dataset_of
 
 CLASSES, WINDOW = ("red", "green", "blue"), (1.2, 2.0)
@@ -29,7 +29,9 @@ def test_an_example_holds_its_object_whole_at_a_zoom_in_the_range(seed):
     span = rng.integers(40, 140, 2)
     corner = rng.integers(0, (400, 300) - span + 1)
     windows = ca.gan_images(painted([[*corner, *corner + span]], [0]), 32, WINDOW)
-    image, layout = ca.LayoutExamples(windows, 32, 1, PLAIN, windows=True)(Draw(0, 0, 0, seed))
+    image, layout = ca.LayoutExamples(windows, 32, 1, PLAIN, windows=True)(
+        ExampleIndex(0, 0, 0, seed)
+    )
     rows, columns = np.nonzero(image[..., 0] > 127)
     bright = columns.min(), rows.min(), columns.max() + 1, rows.max() + 1
     np.testing.assert_allclose(32 * layout.boxes[0], bright, atol=1)

@@ -8,13 +8,13 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
-from ctxaug_jax.bitmaps import Bitmap
+from ctxaug_jax.core.bitmaps import Bitmap
+from ctxaug_jax.core.errors import CtxaugError
+from ctxaug_jax.core.sample import Sample
 from ctxaug_jax.datasets.dataset import Dataset
-from ctxaug_jax.datasets.images import encode
-from ctxaug_jax.errors import CtxaugError
+from ctxaug_jax.datasets.images.files import encode
 from ctxaug_jax.masks import estimate
 from ctxaug_jax.masks.estimate import fill_masks
-from ctxaug_jax.sample import Sample
 from tests.hub_dinov2 import random_dinov2
 
 # An arrowhead fills under half of its box, and no centred blob resembles it.

@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ctxaug_jax.errors import CtxaugError
+from ctxaug_jax.core.errors import CtxaugError
+from ctxaug_jax.core.sample import Sample
 from ctxaug_jax.masks.crops import Crop
 from ctxaug_jax.masks.sam import SamSegmenter, plan_views, resample
-from ctxaug_jax.sample import Sample
 
 
 def test_a_small_image_is_seen_once():

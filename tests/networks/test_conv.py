@@ -79,9 +79,9 @@ def test_halving_is_a_strided_convolution_and_doubling_its_transpose(
     for i, j in np.ndindex(4, 4):
         halved += padded[:, i : i + 4 : 2, j : j + width : 2] @ kernel[i, j]
         doubled[:, i : i + 4 : 2, j : j + width : 2] += y @ kernel[i, j].T
-    got = jax.jit(lambda x, y, k: (conv.halve(x, k), conv.double(y, k.swapaxes(2, 3))))(
-        x, y, kernel
-    )
+    got = jax.jit(
+        lambda x, y, k: (conv.downsample_conv(x, k), conv.upsample_conv(y, k.swapaxes(2, 3)))
+    )(x, y, kernel)
     np.testing.assert_allclose(got[0], halved, atol=1e-5)
     np.testing.assert_allclose(got[1], doubled[:, 1:-1, 1:-1], atol=1e-5)
 

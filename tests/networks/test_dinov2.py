@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
-from ctxaug_jax.errors import CtxaugError
+from ctxaug_jax.core.errors import CtxaugError
 from ctxaug_jax.networks.dinov2 import load_dinov2, patch_features
 from tests.hub_dinov2 import random_dinov2
 

@@ -5,7 +5,7 @@ import safetensors.numpy
 
 from ctxaug_jax import CtxaugError
 from ctxaug_jax.networks.pretrained import load_backbone
-from ctxaug_jax.networks.resnet import Architecture, ResNet, first_parts
+from ctxaug_jax.networks.resnet import Architecture, ResNet, first_stages
 from tests.timm_resnet import random_timm_resnet, run_timm_resnet
 
 
@@ -22,7 +22,7 @@ def test_loaded_weights_give_the_output_of_an_independent_resnet(tmp_path, bottl
 
 def test_frozen_parts_keep_their_batch_statistics(tiny_backbone):
     architecture, variables = load_backbone(tiny_backbone)
-    network = ResNet(architecture, frozen=first_parts(2))
+    network = ResNet(architecture, frozen=first_stages(2))
     x = np.random.default_rng(0).normal(size=(2, 32, 32, 3)).astype(np.float32)
     _, after = jax.jit(lambda v, x: network.apply(v, x, True, mutable="batch_stats"))(variables, x)
     same = jax.tree.map(np.array_equal, variables["batch_stats"], after["batch_stats"])

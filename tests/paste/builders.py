@@ -3,11 +3,11 @@
 import numpy as np
 import PIL.Image
 
-from ctxaug_jax.bitmaps import Bitmap
+from ctxaug_jax.core.bitmaps import Bitmap
+from ctxaug_jax.core.sample import Sample
 from ctxaug_jax.datasets.dataset import Dataset
-from ctxaug_jax.datasets.images import encode
-from ctxaug_jax.datasets.scenes import CLASSES, obeys_rules
-from ctxaug_jax.sample import Sample
+from ctxaug_jax.datasets.images.files import encode
+from ctxaug_jax.scenes.landscapes import CLASSES, obeys_rules
 
 FRAME = (200, 200)
 GREY = 100

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import ctxaug_jax as ca
-from ctxaug_jax.loaders.batches import Draw
+from ctxaug_jax.loaders.batches import ExampleIndex
 from ctxaug_jax.paste.balance import class_repeat_factors, is_rare
 from tests.paste.builders import dataset_of, disc, long_tail, sample_of
 
@@ -55,7 +55,7 @@ def test_the_loader_shows_each_image_in_proportion_to_its_repeat_factor(options,
     paste = fit(**options)
     assert paste.repeat_factors(DATA).tolist() == [1] * 22 + [factor] * 2
     examples = ca.DetectionExamples(DATA, 32, paste=paste, paste_schedule=(0,))
-    repeats = [examples._repeated(Draw(n % 24, 0, n, 0)) for n in range(7200)]
+    repeats = [examples._repeated(ExampleIndex(n % 24, 0, n, 0)) for n in range(7200)]
     shown = np.bincount([n % 24 if index is None else index for n, index in enumerate(repeats)])
     assert shown[22:].mean() / shown[:22].mean() == pytest.approx(factor, rel=0.08)
 
@@ -67,7 +67,7 @@ def test_a_repeat_teaches_only_the_rare_objects_of_its_image():
     examples = ca.DetectionExamples(data, 32, whole, ca.CopyPaste.fit(data), paste_schedule=(0,))
 
     def seen(index):
-        batches = (examples(Draw(index, 0, n, 0)) for n in range(30))
+        batches = (examples(ExampleIndex(index, 0, n, 0)) for n in range(30))
         return {(tuple(one.labels[one.valid]), tuple(one.labels[one.ignored])) for one in batches}
 
     assert seen(0) == {((0,), ()), ((1,), (0,))}

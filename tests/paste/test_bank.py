@@ -6,18 +6,18 @@ import pytest
 
 from ctxaug_jax import CtxaugError
 from ctxaug_jax.paste.bank import Bank
-from ctxaug_jax.paste.cutouts import Cutout, Source
-from ctxaug_jax.paste.vetting import Flaw
+from ctxaug_jax.paste.cutouts import Cutout, CutoutSource
+from ctxaug_jax.paste.selection import RejectReason
 
 
 def noise(seed, height=70, width=45):
     pixels = np.random.default_rng(seed).integers(256, size=(height, width, 4), dtype="u1")
-    return Cutout(pixels, 0, Source("image", seed))
+    return Cutout(pixels, 0, CutoutSource("image", seed))
 
 
 def test_cutouts_come_back_whole_or_at_the_nearest_larger_halving():
-    bank = Bank.build([noise(0), (0, Flaw.SMALL), noise(1, 64, 64)])
-    assert (len(bank), bank.flaws) == (2, {Flaw.SMALL: 1})
+    bank = Bank.build([noise(0), (0, RejectReason.SMALL), noise(1, 64, 64)])
+    assert (len(bank), bank.reject_counts) == (2, {RejectReason.SMALL: 1})
     np.testing.assert_array_equal(bank.pixels(0, (36, 10)), noise(0).pixels)
     means = noise(1, 64, 64).pixels.reshape(16, 4, 16, 4, 4).mean((1, 3))
     np.testing.assert_allclose(bank.pixels(1, (12, 16)), means, atol=1.5)

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from ctxaug_jax.boxes import centres, sizes
-from ctxaug_jax.errors import CtxaugError
+from ctxaug_jax.core.boxes import centres, sizes
+from ctxaug_jax.core.errors import CtxaugError
 from ctxaug_jax.paste.candidates import ShapeHistogram
 
 

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ctxaug_jax import CopyPaste, CtxaugError, PasteSettings
-from ctxaug_jax.bitmaps import Bitmap
+from ctxaug_jax.core.bitmaps import Bitmap
 from ctxaug_jax.paste.plan import Paste, Plan
 from tests.paste.builders import dataset_of, disc, rectangle, sample_of
 

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from ctxaug_jax import CopyPaste, CtxaugError, PasteSettings, Placements
-from ctxaug_jax.datasets.scenes import make_scenes, obeys_rules
 from ctxaug_jax.paste import placements
-from ctxaug_jax.paste.plan import Refusal
+from ctxaug_jax.paste.plan import PasteFailure
 from ctxaug_jax.paste.scoring import MIN_ROWS, score_placements
+from ctxaug_jax.scenes.landscapes import make_scenes, obeys_rules
 from tests.paste.builders import Oracle
 
 rng = np.random.default_rng
@@ -57,7 +57,7 @@ def test_the_floor_and_class_weights_apply_to_a_saved_table(scenes, paste):
     weighted = pastes(with_settings(class_weights={"plane": 0.01}), scenes)
     assert shares(weighted)[2] < shares(pastes(paste, scenes))[2] / 2
     plan = with_settings(min_score=0.9).plan(scenes[0], rng(0))
-    assert (plan.pastes, plan.refusals) == ((), (Refusal.NO_PLACE,))
+    assert (plan.pastes, plan.refusals) == ((), (PasteFailure.NO_PLACE,))
 
 
 def test_a_one_class_model_is_matched_by_name_and_asked_what_it_can_afford(scenes):

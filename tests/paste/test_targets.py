@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from ctxaug_jax.errors import CtxaugError
+from ctxaug_jax.core.errors import CtxaugError
 from ctxaug_jax.paste.copy_paste import CopyPaste
 from tests.paste.builders import dataset_of, disc, rectangle, sample_of
 

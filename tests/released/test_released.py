@@ -11,7 +11,9 @@ import pytest
 import safetensors.numpy
 
 import ctxaug_jax as ca
-from ctxaug_jax.workflows import pasting
+from ctxaug_jax.experiments.trial import Trial, load_detections
+from ctxaug_jax.training.step import TrainState
+from ctxaug_jax.workflows import paste_sources as pasting
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
 
@@ -35,6 +37,29 @@ def test_models_and_tables_give_what_they_gave(expected):
     np.testing.assert_array_equal(table.scores, expected["placed"])
     paste = ca.CopyPaste.fit(data, placements=table)
     assert any(paste(sample, np.random.default_rng(0)).pasted.any() for sample in data)
+
+
+def test_an_experiments_detections_open(expected):
+    first, second = load_detections(Trial(1.0, 0, None, "none"), Path("experiment"))
+    assert (first.boxes.tolist(), first.labels.tolist()) == ([[1, 2, 30, 40], [5, 5, 9, 9]], [2, 0])
+    assert (first.scores.tolist(), len(second.scores)) == ([0.75, 0.5], 0)
+
+
+def test_an_output_folder_is_known_by_its_manifest_and_replaced_only_if_unedited(expected):
+    data = ca.load_dataset("data")
+    shutil.copytree("output", "edited")
+    Path("edited/annotations.json").write_text("{}")
+    with pytest.raises(ca.CtxaugError, match="has been edited"):
+        ca.save_dataset(data, "edited")
+    assert len(ca.load_dataset("output")) == 1
+    ca.save_dataset(data, "output")
+    assert len(ca.load_dataset("output")) == 4
+
+
+def test_checkpoints_keep_the_keys_that_they_were_stored_under():
+    leaves = jax.tree.leaves_with_path(TrainState(0, 1, 2, 3, 4))
+    names = [path[0].name for path, _ in leaves]
+    assert names == ["step", "params", "others", "opt_state", "average"]
 
 
 def test_a_new_image_size_or_box_count_compiles_nothing(expected, caplog):

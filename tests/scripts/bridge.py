@@ -6,7 +6,7 @@ import pytest
 from flax.traverse_util import flatten_dict
 
 torch = pytest.importorskip("torch")
-tools = pytest.importorskip("scripts.contenders.torch_tools")
+tools = pytest.importorskip("scripts.baselines.torch_tools")
 
 
 def tensor(array):

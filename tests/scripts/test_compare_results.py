@@ -1,6 +1,6 @@
 import json
 
-from scripts.compare_results import main
+from scripts.analysis.compare_results import main
 
 
 def test_finding_every_object_in_place_of_half_gains_fifty_points(tmp_path, capsys):

@@ -10,7 +10,7 @@ from ctxaug_jax.context.loss import cross_entropy
 from ctxaug_jax.networks.resnet import Architecture
 from tests.scripts.bridge import channels_first, share_weights, tensor, tools, torch
 
-baseline = pytest.importorskip("scripts.contenders.context_torch")
+baseline = pytest.importorskip("scripts.baselines.context_torch")
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
 

@@ -9,7 +9,7 @@ from ctxaug_jax.networks.resnet import Architecture
 from tests.gan.tiny import layout_of
 from tests.scripts.bridge import channels_first, share_weights, tensor
 
-baseline = pytest.importorskip("scripts.contenders.pyramid_torch")
+baseline = pytest.importorskip("scripts.baselines.fpn_torch")
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import ctxaug_jax as ca
-from ctxaug_jax.datasets.images import encode
-from scripts.explain_detectors import errors
+from ctxaug_jax.datasets.images.files import encode
+from scripts.analysis.explain_detectors import errors
 
 
 def test_errors_are_sorted_into_their_kinds():

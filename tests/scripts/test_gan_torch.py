@@ -5,13 +5,13 @@ import numpy as np
 import pytest
 
 from ctxaug_jax.gan.critic import Critic
-from ctxaug_jax.gan.generator import Generator, draw_noise
+from ctxaug_jax.gan.generator import Generator, sample_latents
 from ctxaug_jax.gan.loss import critic_loss
 from ctxaug_jax.gan.settings import CriticSettings
 from tests.gan.tiny import layout_of
 from tests.scripts.bridge import channels_first, share_weights, tensor
 
-baseline = pytest.importorskip("scripts.contenders.gan_torch")
+baseline = pytest.importorskip("scripts.baselines.gan_torch")
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
 
@@ -20,7 +20,7 @@ LAYOUT = layout_of([[0.1, 0.2, 0.6, 0.5, 0], [0.5, 0.4, 0.9, 1, 1]], [[0, 0, 0.2
 
 
 def test_the_generators_agree():
-    ours, theirs, noise = Generator(2), baseline.Generator(2), draw_noise(KEY, LAYOUT, 64)
+    ours, theirs, noise = Generator(2), baseline.Generator(2), sample_latents(KEY, LAYOUT, 64)
     variables = share_weights(jax.eval_shape(ours.init, KEY, noise, LAYOUT), theirs, 0.05)
     given = tensor(noise.scene), tensor(noise.objects), channels_first(noise.pixels)
     expected = theirs(*given, tuple(map(tensor, LAYOUT))).detach()
@@ -44,6 +44,6 @@ def test_the_critics_losses_and_gradients_agree():
     (value, aux), grads = jax.jit(jax.value_and_grad(loss, has_aux=True))(variables)
     assert aux.metrics["gradient_penalty"] > 0.1
     assert float(value) == pytest.approx(expected.item(), rel=1e-4)
-    slopes = theirs.down[0].weight.grad.permute(2, 3, 1, 0).numpy()
+    expected_grads = theirs.down[0].weight.grad.permute(2, 3, 1, 0).numpy()
     got = grads["params"]["down0"]["kernel"]
-    np.testing.assert_allclose(got, slopes, atol=2e-3 * np.abs(slopes).max())
+    np.testing.assert_allclose(got, expected_grads, atol=2e-3 * np.abs(expected_grads).max())

@@ -7,7 +7,7 @@ import yaml
 import ctxaug_jax as ca
 from ctxaug_jax.experiments.settings import load_experiment
 from ctxaug_jax.experiments.trial import Trial, load_detections
-from scripts import shared_backbone
+from scripts.analysis import shared_backbone
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
 

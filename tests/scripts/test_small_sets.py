@@ -1,7 +1,7 @@
 import numpy as np
 
 import ctxaug_jax as ca
-from scripts import small_sets
+from scripts.analysis import small_sets
 
 
 def test_each_seed_draws_its_images_and_is_scored_on_the_others(tmp_path, monkeypatch, capsys):

@@ -23,8 +23,7 @@ def test_three_steps_move_the_weights_as_ours_do(tmp_path, monkeypatch):
         random_timm_resnet((1, 1, 1, 1), bottleneck=True, width=4), backbone
     )
     ca.save_dataset(ca.make_scenes(8), tmp_path / "data", "coco")
-    monkeypatch.syspath_prepend(SCRIPTS)
-    train = runpy.run_path(str(SCRIPTS / "train_torch_detector.py"))["main"]
+    train = runpy.run_path(str(SCRIPTS / "baselines" / "train_torch_detector.py"))["main"]
     train(str(tmp_path / "data"), out=tmp_path / "theirs", steps=3, batch_size=2, backbone=backbone)
     settings = ca.TrainDetectorSettings(steps=3, batch_size=2, backbone=backbone, placement="none")
     ours = ca.train_detector(ca.load_dataset(tmp_path / "data"), tmp_path / "ours", settings)

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
+from ctxaug_jax.core.sample import Annotation
 from ctxaug_jax.evaluation.detections import Detections
-from ctxaug_jax.sample import Annotation
 from ctxaug_jax.teacher.calibration import Calibration, calibrate
 
 BOX = np.array([[0.0, 0, 10, 10]])

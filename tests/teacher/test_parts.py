@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 import ctxaug_jax as ca
-from ctxaug_jax.datasets.images import AbsentImage
-from ctxaug_jax.sample import Record
+from ctxaug_jax.core.sample import Record
+from ctxaug_jax.datasets.images.files import AbsentImage
 from ctxaug_jax.teacher.calibration import Calibration
 from ctxaug_jax.teacher.folds import make_folds
 from ctxaug_jax.teacher.model import Teacher

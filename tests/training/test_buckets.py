@@ -14,11 +14,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 from ctxaug_jax.datasets.digests import describe_files
-from ctxaug_jax.errors import CtxaugError
-from ctxaug_jax.settings import settings
+from ctxaug_jax.core.errors import CtxaugError
+from ctxaug_jax.core.settings import settings
 from ctxaug_jax.training.loop import train
 from ctxaug_jax.training.model_files import load_model, save_model
-from ctxaug_jax.training.run import open_run
+from ctxaug_jax.runs.folder import open_run
 
 def count(start, **options):
     with open_run("gs://bucket/runs/a", {"rate": 1}) as run:

@@ -3,8 +3,8 @@ import sys
 
 import pytest
 
-from ctxaug_jax.compilation import default_cache
-from ctxaug_jax.errors import CtxaugError
+from ctxaug_jax.core.errors import CtxaugError
+from ctxaug_jax.runtime.process import COMPILATION_CACHE
 from ctxaug_jax.training.distributed import Hosts
 from tests.processes import two_hosts
 
@@ -15,7 +15,7 @@ import jax
 import numpy as np
 from ctxaug_jax.training.distributed import Hosts, join_hosts
 from ctxaug_jax.training.loop import train
-from ctxaug_jax.training.run import open_run
+from ctxaug_jax.runs.folder import open_run
 
 out, address, index = sys.argv[1:]
 join_hosts(Hosts(coordinator=address, count=2, index=int(index)))
@@ -34,7 +34,7 @@ with open_run(out, {}) as run:
 
 
 def test_sigterm_on_one_host_makes_all_save_and_exit(tmp_path, monkeypatch):
-    monkeypatch.setenv("JAX_COMPILATION_CACHE_DIR", str(default_cache()))
+    monkeypatch.setenv("JAX_COMPILATION_CACHE_DIR", COMPILATION_CACHE)
     command = sys.executable, "-c", HOST, tmp_path
     hosts = [subprocess.Popen([*command, flags[1], flags[-1]]) for flags in two_hosts()]
     try:

@@ -6,9 +6,9 @@ import pytest
 
 from ctxaug_jax import CtxaugError, make_scenes, save_dataset
 from ctxaug_jax.cli.main import main
-from ctxaug_jax.settings import settings
+from ctxaug_jax.core.settings import settings
+from ctxaug_jax.runs.folder import open_run
 from ctxaug_jax.training.model_files import load_model, save_model
-from ctxaug_jax.training.run import open_run
 
 
 @settings

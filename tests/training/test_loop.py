@@ -16,8 +16,8 @@ import orbax.checkpoint as ocp
 import pytest
 
 from ctxaug_jax import Checkpoints, CtxaugError
+from ctxaug_jax.runs.folder import open_run
 from ctxaug_jax.training.loop import EarlyStopping, train
-from ctxaug_jax.training.run import open_run
 from ctxaug_jax.training.step import Aux, create_state, make_step
 
 OPTIMIZER = optax.adam(0.1)
@@ -175,7 +175,7 @@ def test_sigterm_saves_the_step_that_it_came_in_and_exits(tmp_path):
     preempt = {3: lambda *_: signal.raise_signal(signal.SIGTERM)}
     before = signal.getsignal(signal.SIGTERM)
     with open_run(tmp_path, {}) as run, pytest.raises(SystemExit, match="143"):
-        train(*arguments, steps=5, run=run, watchers=preempt)
+        train(*arguments, steps=5, run=run, callbacks=preempt)
     assert signal.getsignal(signal.SIGTERM) == before
     assert [path.name for path in (tmp_path / "checkpoints").iterdir()] == ["3"]
     assert as_bytes(fit(batches_of(stop_at=2), 5, tmp_path)) == as_bytes(fit(batches_of(), 5))

@@ -18,7 +18,7 @@ def product(variables, batch, key):
 
 def test_worked_steps_with_a_frozen_part_and_an_average():
     step, key = jax.jit(make_step(product, SGD)), jax.random.key(0)
-    state = create_state(VARIABLES, SGD, frozen=["body"], average=True)
+    state = create_state(VARIABLES, SGD, frozen=["body"], ema=True)
     state, first = step(state, jnp.ones(2), key)
     state, second = step(state, jnp.ones(2), key)
     assert (first["loss"], second["loss"]) == (6, 4)

@@ -13,10 +13,10 @@ from pycocotools.coco import COCO
 from ctxaug_jax import AugmentSettings, CtxaugError, PasteSettings, augment, load_dataset
 from ctxaug_jax.cli.main import main
 from ctxaug_jax.datasets.dataset import Dataset
-from ctxaug_jax.datasets.images import encode
-from ctxaug_jax.datasets.scenes import make_scenes
+from ctxaug_jax.datasets.images.files import encode
 from ctxaug_jax.datasets.write import save_dataset
-from ctxaug_jax.workflows import pasting
+from ctxaug_jax.scenes.landscapes import make_scenes
+from ctxaug_jax.workflows import paste_sources as pasting
 from tests.paste.builders import Oracle, dataset_of, disc, rectangle, sample_of, save_cutout
 
 RANDOM = AugmentSettings(placement="random")

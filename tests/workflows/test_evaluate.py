@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from ctxaug_jax.errors import CtxaugError
+from ctxaug_jax.core.errors import CtxaugError
 from ctxaug_jax.workflows.evaluate import evaluate_results
 from tests.datasets.builders import lay_out, voc
 

@@ -10,9 +10,9 @@ import yaml
 
 import ctxaug_jax as ca
 from ctxaug_jax.cli.main import main
-from ctxaug_jax.datasets.images import encode
-from ctxaug_jax.loaders.batches import Draw
-from ctxaug_jax.settings import to_plain
+from ctxaug_jax.core.settings import to_plain
+from ctxaug_jax.datasets.images.files import encode
+from ctxaug_jax.loaders.batches import ExampleIndex
 from ctxaug_jax.workflows.train_detector import load_generated
 from tests.gan.tiny import CLASSES, tiny_detector, tiny_settings
 
@@ -191,7 +191,9 @@ def test_the_same_seed_gives_the_same_images_whatever_the_count(model, tmp_path,
 def test_generated_images_take_the_place_of_a_share_of_the_examples():
     plain = ca.DetectionExamples(squares([0, 0]), 16)
     mixed = replace(plain, generated=squares([2]), generated_share=0.3)
-    pairs = [(plain(draw), mixed(draw)) for draw in (Draw(n % 2, 0, n, 0) for n in range(400))]
+    pairs = [
+        (plain(draw), mixed(draw)) for draw in (ExampleIndex(n % 2, 0, n, 0) for n in range(400))
+    ]
     real = [(before, after) for before, after in pairs if after.labels[0] == 0]
     assert len(real) / 400 == pytest.approx(0.7, abs=0.06)
     assert all(np.array_equal(before.images, after.images) for before, after in real)

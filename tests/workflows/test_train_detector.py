@@ -12,15 +12,15 @@ import numpy as np
 import pytest
 
 from ctxaug_jax.cli.main import main
+from ctxaug_jax.core.errors import CtxaugError
+from ctxaug_jax.core.recipes import load_settings
 from ctxaug_jax.datasets.load import load_dataset
 from ctxaug_jax.datasets.write import save_dataset
 from ctxaug_jax.detector.model import load_detector
 from ctxaug_jax.detector.settings import NetworkSettings
-from ctxaug_jax.errors import CtxaugError
 from ctxaug_jax.evaluation.metrics import evaluate
 from ctxaug_jax.loaders.classical import resize
 from ctxaug_jax.networks import pretrained
-from ctxaug_jax.recipes import load_settings
 from ctxaug_jax.workflows.detect import detect
 from ctxaug_jax.workflows.train_detector import TrainDetectorSettings, train_detector
 from tests.detector.tiny import write_tiny_job

@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 import ctxaug_jax as ca
-from ctxaug_jax import resuming
-from ctxaug_jax.boxes import iou
 from ctxaug_jax.cli.main import main
-from ctxaug_jax.settings import to_plain
+from ctxaug_jax.core.boxes import iou
+from ctxaug_jax.core.settings import to_plain
+from ctxaug_jax.storage import parts as resuming
 from ctxaug_jax.teacher import model, training
 from tests.detector.tiny import write_tiny_job
 

@@ -1,0 +1,1 @@
+"""The sample type, box and mask geometry, errors, limits and settings."""

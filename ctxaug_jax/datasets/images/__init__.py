@@ -1,0 +1,1 @@
+"""Image files: headers, orientation, bit depth and pixels."""

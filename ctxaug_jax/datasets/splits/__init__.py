@@ -1,0 +1,1 @@
+"""Splits, and keeping held-out images out of training."""

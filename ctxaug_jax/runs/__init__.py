@@ -1,0 +1,1 @@
+"""A training run's identity, folder, checkpoints and migrations."""

@@ -1,0 +1,1 @@
+"""Threads, processes, progress bars, the allocator and the compilation cache."""

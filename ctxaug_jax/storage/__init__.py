@@ -1,0 +1,1 @@
+"""Atomic and resumable output, on a disk or in a bucket."""
