@@ -33,10 +33,10 @@ def run(
         config: A YAML recipe of settings. Flags override it.
         settings: How to augment.
     """
-    print_outcome(augment(data, out, settings, format, split, images), out)
+    print_result(augment(data, out, settings, format, split, images), out)
 
 
-def print_outcome(result: AugmentResult, out: Path) -> None:
+def print_result(result: AugmentResult, out: Path) -> None:
     images, reached = len(result.training), len(result.pasted_into)
     print(
         f"Pasted {len(result.pastes)} objects of {(result.per_class > 0).sum()} classes into "

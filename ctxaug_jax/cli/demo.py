@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ctxaug_jax.cli.augment import print_outcome
+from ctxaug_jax.cli.augment import print_result
 from ctxaug_jax.workflows.demo import demo
 
 
@@ -18,4 +18,4 @@ def run(*, out: Path = Path("ctxaug-demo"), seed: int = 0) -> None:
         f"{result.obeyed:.1%} of the pastes obey the scenes' rules: boats on water, cars on roads, "
         f"planes in the sky.\nWith random placement, {result.obeyed_at_random:.1%} would."
     )
-    print_outcome(result.outcome, out)
+    print_result(result.augmented, out)

@@ -32,7 +32,7 @@ def draw_boxes(
 ) -> Image:
     """A copy of the image with captioned boxes. Later boxes are drawn over earlier ones."""
     canvas = PIL.Image.fromarray(image).copy()
-    pen = ImageDraw.ExampleIndex(canvas)
+    pen = ImageDraw.Draw(canvas)
     thickness = max(round(max(canvas.size) / 320), 1)
     font = _font(8 + 2 * thickness + max(canvas.size) // 320)
     colours = colours or [class_colour(0)] * len(boxes)

@@ -20,7 +20,7 @@ _SCENES = 240
 class Demo:
     """What the demo did, the share of its pastes that obey the rules, and random placement's."""
 
-    result: AugmentResult
+    augmented: AugmentResult
     obeyed: float
     obeyed_at_random: float
 

@@ -11,7 +11,8 @@ RECIPES = sorted((Path(__file__).parents[2] / "configs" / "experiments").glob("*
 def test_a_recipe_loads_with_the_detector_of_its_size(path):
     experiment = ca.load_experiment(path)
     assert (experiment.detector.network.neck == "resskip") == path.stem.endswith("_paper")
-    assert next(iter(experiment.arms.values())).placement == "none"
+    baseline = ca.Arm() if path.stem == "unlabelled" else ca.Arm(placement="none")
+    assert next(iter(experiment.arms.values())) == baseline
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import ctxaug_jax as ca
+from ctxaug_jax.gan.generator import Generator
 from ctxaug_jax.gan.position import detector_loss
 from ctxaug_jax.gan.training import realest
 from ctxaug_jax.loaders.layouts import LayoutBatch
@@ -37,7 +38,8 @@ def detector(tiny_backbone):
 
 @pytest.fixture(scope="module")
 def steered(detector, tiny_backbone):
-    settings = tiny_settings(backbone=tiny_backbone, learning_rate=3e-3)
+    unscaled = ca.PositionSettings(strength=None)
+    settings = tiny_settings(backbone=tiny_backbone, learning_rate=3e-3, position=unscaled)
     generator, state = ca.init_gan(CLASSES, settings, detector)
     return jax.jit(ca.make_gan_step(generator, settings, detector.network)), state
 
@@ -140,8 +142,8 @@ def test_the_recipes_fit_each_other():
 def test_the_default_step_lowers_for_accelerators(detector, tiny_backbone):
     usual = ca.GanSettings()
     settings = replace(usual, critic=replace(usual.critic, backbone=tiny_backbone))
-    generator, state = ca.init_gan(CLASSES, settings, detector)
-    step = ca.make_gan_step(generator, settings, detector.network)
+    state = jax.eval_shape(lambda: ca.init_gan(CLASSES, settings, detector)[1])
+    step = ca.make_gan_step(Generator(len(CLASSES)), settings, detector.network)
     batch = BATCH._replace(images=np.zeros((4, 64, 64, 3), np.uint8))
     leaves, structure = jax.tree.flatten((state, batch))
     with target_platform("tpu"):

@@ -27,7 +27,7 @@ def count(start, **options):
         return train(step, np.float32(start), batches, steps=4, run=run, log_every=1, **options)
 
 with pytest.raises(SystemExit):
-    count(0, checkpoint_seconds=0, watchers={3: lambda *_: signal.raise_signal(signal.SIGTERM)})
+    count(0, checkpoint_seconds=0, callbacks={3: lambda *_: signal.raise_signal(signal.SIGTERM)})
 assert count(100) == 8
 with pytest.raises(CtxaugError, match="gs://bucket/runs/a: rate was 1"):
     open_run("gs://bucket/runs/a", {"rate": 2}).__enter__()

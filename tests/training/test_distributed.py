@@ -28,7 +28,7 @@ with open_run(out, {}) as run:
         lambda start: [np.ones(2, np.float32)] * 99,
         steps=99,
         run=run,
-        watchers={4: lambda *_: int(index) and signal.raise_signal(signal.SIGTERM)},
+        callbacks={4: lambda *_: int(index) and signal.raise_signal(signal.SIGTERM)},
     )
 """
 

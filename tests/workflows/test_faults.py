@@ -196,7 +196,7 @@ def test_augment_scores_only_the_images_that_it_had_not(data, fault, tmp_path, m
 def test_features_are_taken_up_part_by_part(tmp_path, monkeypatch):
     monkeypatch.setattr(resuming, "PART", 4)
     records = ca.make_scenes(10).records
-    unbroken = tile_dataset.extract_dataset_features(records, None, {}, tmp_path)
+    unbroken = tile_dataset.embed_dataset(records, None, {}, tmp_path)
     (tmp_path / "4.safetensors").write_bytes(b"damaged")
     seen, describe = [], tile_dataset._raw_features
     monkeypatch.setattr(
@@ -204,7 +204,7 @@ def test_features_are_taken_up_part_by_part(tmp_path, monkeypatch):
         "_raw_features",
         lambda part, *rest: seen.extend(part) or describe(part, *rest),
     )
-    resumed = tile_dataset.extract_dataset_features(records, None, {}, tmp_path)
+    resumed = tile_dataset.embed_dataset(records, None, {}, tmp_path)
     assert len(seen) == 4
     for ours, theirs in zip(resumed, unbroken, strict=True):
         np.testing.assert_array_equal(ours, theirs)

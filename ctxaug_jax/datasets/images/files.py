@@ -82,7 +82,7 @@ def _decode(content: bytes, header: Header) -> np.ndarray | None:
     if header.encoding == "AVIF":  # Only some builds of OpenCV have it.
         return np.array(PIL.Image.open(io.BytesIO(content), formats=["AVIF"]).convert("RGB"))
     if header.encoding == "TIFF":
-        from ctxaug_jax.datasets import tiff  # slow to import, and seldom needed
+        from ctxaug_jax.datasets.images import tiff  # slow to import, and seldom needed
 
         if (bands := tiff.decode_bands(content)) is not None:
             return bands

@@ -101,7 +101,7 @@ def _plain_jpeg_header(file: io.BufferedIOBase) -> Header | None:
 
 
 def _tiff_header(file: io.BufferedIOBase, name: str) -> Header:
-    from ctxaug_jax.datasets import tiff  # slow to import, and seldom needed
+    from ctxaug_jax.datasets.images import tiff  # slow to import, and seldom needed
 
     file.seek(0)
     size, deep = tiff.describe(file, name)
