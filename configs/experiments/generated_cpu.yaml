@@ -14,11 +14,5 @@ arms:
   generated:
     placement: none
     generated:
-      critic:  # as in detector_critic.yaml
-        steps: 1000
-        backbone: timm/resnet18.a1_in1k
-        network: {resolution: 64, size: 128, width: 64}
-        classical: {zoom_out: 1.25, min_crop: 0.6}
-      gan: {steps: 8000}
-      generate: {keep_all: true}  # at this size, the detector confirms no image of VOC
-      count: 200
+      gan: {steps: 16000, detectors: {steps: 1500}}
+      count: 1000

@@ -15,11 +15,5 @@ arms:
   generated:
     placement: none
     generated:
-      critic:  # as in detector_critic.yaml
-        steps: 1000
-        backbone: timm/resnet18.a1_in1k
-        network: {resolution: 64, size: 128, width: 64}
-        classical: {zoom_out: 1.25, min_crop: 0.6}
-      gan: {steps: 100000, batch_size: 64}
-      generate: {min_share: 0.002}
+      gan: {steps: 100000, batch_size: 64, detectors: {steps: 1500}}
       count: 2000

@@ -93,7 +93,7 @@ class GanSettings:
     window: tuple[Annotated[float, Field(ge=1)], float] | None = (1.15, 1.9)
     """Learn from square windows around objects, from so many times an object's longer side to so
     many. None learns from whole images."""
-    steps: PositiveInt = 6000
+    steps: PositiveInt = 4000
     """The length of the run, over both steps of the method. The schedules stretch with it."""
     batch_size: PositiveInt = 16
     """Images an update, over all devices and hosts."""

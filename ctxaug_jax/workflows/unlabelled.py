@@ -114,7 +114,7 @@ def label_photos(
 ) -> PseudoLabels:
     """Label the photos that are not in `data`, nor among the further images that are `held_out`."""
     photos = open_photos(folder, data, held_out)
-    teacher, cache = _cached_teacher(data.training_split(), options)
+    teacher, cache = cached_teacher(data.training_split(), options)
     parts = in_parts(
         partial(_detect, teacher), photos.records, cache, "Labelling photos", _describe_photos
     )
@@ -123,7 +123,7 @@ def label_photos(
     return PseudoLabels(data.classes, photos, teacher, records)
 
 
-def _cached_teacher(training: Dataset, options: TeacherSettings) -> tuple[Teacher, Path | None]:
+def cached_teacher(training: Dataset, options: TeacherSettings) -> tuple[Teacher, Path | None]:
     """The teacher, and the folder for its detections."""
     import jax
 

@@ -139,7 +139,8 @@ def main(
     *,
     models: tuple[Path, ...],
     judge: str,
-    split: str,
+    split: str | None = None,
+    training_data: str | None = None,
     training_split: str | None = None,
     images: int = 1000,
     backbone: str = "timm/resnet50.a1_in1k",
@@ -152,19 +153,22 @@ def main(
         models: Models from `train-gan`, all of one size, window and set of classes.
         judge: A model from `train-detector`, or the name of one on Hugging Face.
         split: A split that no model has learned from.
-        training_split: The one that they learned from, for nearest neighbours.
+        training_data: What they learned from, for nearest neighbours. The default is `data`.
+        training_split: Its split.
         images: How many layouts to draw, as a multiple of 50.
         backbone: The ResNet whose pooled features KID and the nearest neighbours compare.
         sheet: A picture: the first real windows, then for each generator two draws of their
             layouts, and the training windows that are nearest to the second.
     """
+    if not (split or training_data):
+        sys.exit("Name a held-out split with --split, or the training data with --training-data.")
     ca.reuse_freed_memory()
     detector = ca.load_detector(judge) if Path(judge).is_dir() else HubJudge(judge)
     gans, features = {str(path): ca.load_gan(path) for path in models}, feature_extractor(backbone)
     first = gans[str(models[0])]
     real, layouts = real_examples(ca.load_dataset(data, split), first, images)
-    training = ca.load_dataset(data, training_split).training_split()
-    known, _ = real_examples(training, first, 4 * images)
+    training = ca.load_dataset(training_data or data, training_split).training_split()
+    known, _ = real_examples(training, first, 2 * images)
     of_real, of_known, cells = features(real), features(known), []
     true_edges = [
         e for one in as_samples(real, layouts) for e in edge_strengths(one.image, one.boxes)
