@@ -56,6 +56,8 @@ def files(tmp_path_factory):
     for name in ("DATA", "VOC2007"):
         data = replace(scenes, classes=("cat", "dog", "person"), splits=splits)
         ca.save_dataset(data, folder / name, "voc")
+    other = replace(ca.make_scenes(4, seed=5), classes=("cat", "dog", "person"))
+    ca.save_dataset(other, folder / "OTHER_DATA")
     save_cutout(folder / "objects" / "ball" / "a.png", disc(100, 100, 60))
     wall = ca.make_scenes(1, seed=9).records[0].file.read_bytes()
     return lay_out(folder, {"empty_rooms/wall.jpg": wall, "PHOTOS/wall.jpg": wall})
@@ -125,7 +127,7 @@ def test_a_page_can_be_followed(page, small_world, monkeypatch):
             assert language == "text"
 
 
-@pytest.mark.parametrize("page", [*PAGES, "CHANGELOG.md"])
+@pytest.mark.parametrize("page", [*PAGES, "CHANGELOG.md", "CONTRIBUTING.md"])
 def test_links_and_the_files_that_are_named_exist(page):
     text = (ROOT / page).read_text("utf-8")
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
