@@ -13,7 +13,6 @@ from ctxaug_jax.core.recipes import load_settings
 from ctxaug_jax.storage.buckets import require_local
 
 T = TypeVar("T")
-
 #: Marks the parameter `settings`, whose fields become flags without a prefix.
 Flags = Annotated[T, tyro.conf.arg(name="")]
 

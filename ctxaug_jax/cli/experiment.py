@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from ctxaug_jax.core.errors import CtxaugError, printable
 from ctxaug_jax.detector.settings import DetectorSettings
@@ -11,8 +11,6 @@ from ctxaug_jax.experiments.results import Results
 from ctxaug_jax.experiments.run import run_experiment
 from ctxaug_jax.experiments.settings import Experiment, load_experiment
 from ctxaug_jax.networks import backend
-
-T = TypeVar("T", Experiment, DetectorSettings)
 
 
 def run(
@@ -68,7 +66,7 @@ def _with_photos(experiment: Experiment, folder: Path) -> Experiment:
     return replace(experiment, arms=arms | changed)
 
 
-def with_flags(settings: T, **flags: Any) -> T:
+def with_flags[T: (Experiment, DetectorSettings)](settings: T, **flags: Any) -> T:
     given = {name: value for name, value in flags.items() if value is not None}
     return replace(settings, **given)
 

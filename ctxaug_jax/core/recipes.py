@@ -2,15 +2,13 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import yaml
 
 from ctxaug_jax.core.errors import CtxaugError
 from ctxaug_jax.core.limits import parse_yaml, read_limited
 from ctxaug_jax.core.settings import from_plain
-
-T = TypeVar("T")
 
 _BASE = "based_on"
 _PACKAGE = Path(__file__).parents[1]
@@ -34,7 +32,7 @@ def find_recipe(name: str | Path, near: Path = Path()) -> Path:
     return path
 
 
-def load_settings(cls: type[T], path: str | Path) -> T:
+def load_settings[T](cls: type[T], path: str | Path) -> T:
     """Read a YAML recipe, or a shipped one by its name. What it leaves out keeps its default."""
     path = find_recipe(path)
     return from_plain(cls, read_recipe(path), path)

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from itertools import compress
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from jaxtyping import Bool, Int, UInt8
@@ -13,7 +13,6 @@ from ctxaug_jax.core.bitmaps import Bitmap, Mask
 from ctxaug_jax.core.errors import CtxaugError
 
 Image = UInt8[np.ndarray, "height width 3"]
-A = TypeVar("A", bound="Annotation")
 # An annotation always holds a tuple, but it may be given arrays, which it converts.
 if TYPE_CHECKING:
     Masks = tuple[Mask | None, ...]
@@ -155,7 +154,7 @@ class Annotation:
         """The labels of the objects that a detector must find."""
         return self.labels[~self.difficult & ~self.crowd]
 
-    def select(self: A, kept: Bool[np.ndarray, " n"]) -> A:
+    def select[A: "Annotation"](self: A, kept: Bool[np.ndarray, " n"]) -> A:
         """The same image with only some of its objects."""
         columns = {name: getattr(self, name)[kept] for name in ("boxes", "labels", *FLAGS)}
         for name in ("masks", "keypoints", "scores"):

@@ -2,19 +2,18 @@
 
 from functools import wraps
 from pathlib import PurePath
-from typing import Annotated, Any, TypeVar, dataclass_transform
+from typing import Annotated, Any, dataclass_transform
 
 import pydantic
 
 from ctxaug_jax.core.errors import CtxaugError
 
-T = TypeVar("T")
 Share = Annotated[float, pydantic.Field(ge=0, le=1)]
 Seed = Annotated[int, pydantic.Field(ge=0, lt=2**32)]
 
 
 @dataclass_transform(frozen_default=True, kw_only_default=True)
-def settings(cls: type[T]) -> type[T]:
+def settings[T](cls: type[T]) -> type[T]:
     """Make a frozen keyword-only dataclass that checks its values and refuses unknown ones."""
     config = pydantic.ConfigDict(extra="forbid", allow_inf_nan=False)
     made: Any = pydantic.dataclasses.dataclass(cls, frozen=True, kw_only=True, config=config)
@@ -42,7 +41,7 @@ def explain(error: pydantic.ValidationError) -> str:
     return "; ".join(faults)
 
 
-def from_plain(cls: type[T], values: Any, origin: PurePath) -> T:
+def from_plain[T](cls: type[T], values: Any, origin: PurePath) -> T:
     """Build settings from parsed YAML or JSON that was read from `origin`."""
     try:
         return pydantic.TypeAdapter(cls).validate_python(values)

@@ -76,7 +76,7 @@ def _is_flat(path: Path, may_be_rgb: bool) -> bool:
     try:
         with PIL.Image.open(path) as image:
             pixels = np.atleast_3d(np.array(image))
-    except (OSError, ValueError, SyntaxError, PIL.Image.DecompressionBombError):
+    except OSError, ValueError, SyntaxError, PIL.Image.DecompressionBombError:
         return may_be_rgb  # Its name decides, and whatever reads it says what is wrong.
     same = np.count_nonzero((pixels[:, 1:] == pixels[:, :-1]).all(2))
     return (may_be_rgb or pixels.shape[2] == 1) and bool(same >= _FLAT * pixels[:, 1:, 0].size)

@@ -3,12 +3,11 @@
 import json
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from pathlib import Path, PurePosixPath
-from typing import Annotated, NotRequired
+from typing import Annotated, NotRequired, TypedDict
 
 import numpy as np
 import pydantic
 from pydantic import Field, FiniteFloat
-from typing_extensions import TypedDict  # pydantic refuses the one in Python 3.11
 
 from ctxaug_jax.core.boxes import sizes
 from ctxaug_jax.core.errors import CtxaugError, listed

@@ -26,7 +26,8 @@ def pack_detections(detections: Sequence[Detections]) -> dict[str, np.ndarray]:
 
 
 def unpack_detections(arrays: Mapping[str, np.ndarray]) -> Iterator[Detections]:
-    return map(Detections, *[np.split(arrays[name], arrays["ends"][:-1]) for name in _COLUMNS])
+    columns = [np.split(arrays[name], arrays["ends"][:-1]) for name in _COLUMNS]
+    return map(Detections, *columns, strict=True)
 
 
 @dataclass(frozen=True, eq=False)

@@ -40,6 +40,13 @@ def match_detections(
     return tp, ~tp & ~on_difficult & ~in_crowd
 
 
+def match_all(
+    targets: Sequence[Annotation], detections: Sequence[Detections]
+) -> Bool[np.ndarray, "2 n"]:
+    """`match_detections` for many images, joined."""
+    return np.hstack([*map(match_detections, targets, detections, strict=True)])
+
+
 def voc_scores(
     targets: Sequence[Annotation],
     detections: Sequence[Detections],
@@ -89,7 +96,7 @@ def _ranked(
     targets: Sequence[Annotation], detections: Sequence[Detections]
 ) -> tuple[Bool[np.ndarray, " n"], Int[np.ndarray, " n"], Int[np.ndarray, " n"]]:
     """Whether each detection that counts is true, its label and its image, best first."""
-    tp, fp = map(np.concatenate, zip(*map(match_detections, targets, detections), strict=True))
+    tp, fp = match_all(targets, detections)
     labels = np.concatenate([found.labels for found in detections])
     images = np.repeat(np.arange(len(detections)), [len(found.labels) for found in detections])
     ranked = np.argsort(-np.concatenate([found.scores for found in detections]), kind="stable")

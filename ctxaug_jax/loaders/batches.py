@@ -53,7 +53,7 @@ def load_batches(
     workers: int = 0,
     host: int = 0,
     hosts: int = 1,
-) -> Generator[Any, None, None]:
+) -> Generator[Any]:
     """Yield this host's rows of the batches for the steps from `start` up to `steps`.
 
     Args:
@@ -126,7 +126,7 @@ def host_batches(
     steps: int,
     seed: int,
     workers: int | None,
-) -> Callable[[int], Generator[Any, None, None]]:
+) -> Callable[[int], Generator[Any]]:
     """What `train` takes: `load_batches` for this JAX process, from a given step on."""
     load = partial(
         load_batches,

@@ -28,7 +28,7 @@ class MaskCache:
         path = self._path(record, wanted)
         try:
             entries = json.loads(path.read_bytes())
-        except (OSError, ValueError):
+        except OSError, ValueError:
             return None
         return [counts and RunLengths(counts, record.size, estimated=True) for counts in entries]
 

@@ -97,6 +97,6 @@ def convolve_pairs(
     results = []
     for row, weights in zip(rows, _mix(_PAIR_KERNEL, list(kernel)), strict=True):
         columns = _mix(_PAIR_INPUT, [row[:, :, :-2:2], row[:, :, 1::2], row[:, :, 2::2]])
-        products = list(map(product, columns, _mix(_PAIR_KERNEL, list(weights))))
+        products = list(map(product, columns, _mix(_PAIR_KERNEL, list(weights)), strict=True))
         results.append(jnp.stack(_mix(_PAIR_OUTPUT, products), axis=3))
     return jnp.stack(_mix(_PAIR_OUTPUT, results), axis=2).reshape(batch, height - 1, width - 1, -1)

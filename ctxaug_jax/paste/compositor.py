@@ -14,7 +14,7 @@ from jaxtyping import Bool, Float
 
 from ctxaug_jax.core.bitmaps import Bitmap, Mask
 from ctxaug_jax.core.boxes import area
-from ctxaug_jax.core.sample import A, Record, Sample
+from ctxaug_jax.core.sample import Annotation, Record, Sample
 from ctxaug_jax.paste.blending import OPAQUE, PasteLayer, clear_outside
 from ctxaug_jax.paste.keypoints import Keypoints, occlude
 from ctxaug_jax.paste.mask_ops import box_bitmap, count_shared, pixels_within, without
@@ -142,7 +142,7 @@ class Compositor:
             self._donors[donor] = None
         return None
 
-    def label(self, original: A, **changes: Any) -> A:
+    def label[A: Annotation](self, original: A, **changes: Any) -> A:
         """The sample or record with its new labels. Pastes follow the objects that were there."""
         no, yes = [False] * len(self.layers), [True] * len(self.layers)
         if (extras := original.extras) and extras.objects:

@@ -1,17 +1,14 @@
 """Checking a sample that comes from a user's own code, before anything is pasted into it."""
 
 from dataclasses import replace
-from typing import TypeVar
 
 from ctxaug_jax.core.bitmaps import Mask
 from ctxaug_jax.core.sample import Record, Sample, check_image
 from ctxaug_jax.datasets.validation import check_pixels
 from ctxaug_jax.paste.mask_ops import in_frame
 
-Target = TypeVar("Target", bound=Sample | Record)
 
-
-def prepare_sample(sample: Target) -> Target:
+def prepare_sample[Target: Sample | Record](sample: Target) -> Target:
     """The sample with every mask at the size of its image, which may have been resized."""
     if isinstance(sample, Sample):
         check_image(sample.image, f"The image of {sample.id}")

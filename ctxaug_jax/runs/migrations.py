@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from flax.traverse_util import flatten_dict, unflatten_dict
 
@@ -11,7 +11,6 @@ from ctxaug_jax.core.settings import from_plain, to_plain
 
 logger = logging.getLogger(__name__)
 
-T = TypeVar("T")
 
 _SEPARATOR = "\0"  # Class names, which may be keys, can have dots.
 #: The keys that checkpoints have for these fields of a `TrainState`.
@@ -93,7 +92,7 @@ def with_added_digests(identity: Mapping[str, Any], now: Mapping[str, Any]) -> d
     return {**{name: now[name] for name in _UNRECORDED if name in now}, **identity}
 
 
-def with_earlier_defaults(options: T, started: Mapping[str, Any] | None, prefix: str = "") -> T:
+def with_earlier_defaults[T](options: T, started: Mapping[str, Any] | None, prefix: str = "") -> T:
     """The settings, with an earlier default for each one that is unset and was that at the start.
 
     Args:

@@ -12,16 +12,13 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor, wait
 from functools import cache, lru_cache, partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import cloudpickle
 import cv2
 import loky
 
 from ctxaug_jax.core.errors import CtxaugError
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 # Past this, workers mostly wait for the interpreter that takes their results.
 _MAX_WORKERS = 8
@@ -33,13 +30,13 @@ def core_count() -> int:
     return loky.cpu_count()
 
 
-def thread_map(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+def thread_map[T, R](function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """Yield the results in order, working only a few items ahead so that memory stays flat."""
     with ThreadPoolExecutor(_worker_count()) as pool:
         yield from _in_order(pool, function, items)
 
 
-def process_map(
+def process_map[T, R](
     function: Callable[[T], R], items: Iterable[T], chunk: int, scratch: Path
 ) -> Iterator[R]:
     """`thread_map` in processes, which get the items `chunk` at a time.
@@ -81,7 +78,7 @@ def _worker_count() -> int:
     return min(core_count(), _MAX_WORKERS)
 
 
-def _in_order(pool: Executor, function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+def _in_order[T, R](pool: Executor, function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     pending: deque[Future[R]] = deque()
     try:
         for item in items:

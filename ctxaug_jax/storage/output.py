@@ -108,7 +108,7 @@ def staged_job(out: str | Path, inputs: Iterable[str | Path], job: str | None) -
         if target.exists():
             target.rename(old)
         new.rename(target)
-    except (KeyboardInterrupt, SystemExit):
+    except KeyboardInterrupt, SystemExit:
         if job:
             kept = [new, cache_dir]
             logger.info("The same command goes on from here. The work so far is in %s.", work)
@@ -195,5 +195,5 @@ def _read_manifest(folder: Path) -> dict[str, str]:
         if manifest["format_version"] > _MANIFEST_VERSION:
             raise CtxaugError(f"A newer version of ctxaug wrote {folder}. Choose another output.")
         return dict(manifest["files"])
-    except (OSError, ValueError, LookupError, TypeError):
+    except OSError, ValueError, LookupError, TypeError:
         return {}

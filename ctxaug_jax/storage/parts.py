@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 import safetensors.numpy
@@ -12,14 +11,13 @@ import safetensors.numpy
 from ctxaug_jax.runtime.progress import progress_bar
 from ctxaug_jax.storage.output import write_atomically
 
-T = TypeVar("T")
 Arrays = dict[str, np.ndarray]
 
 #: Images whose results are stored together: about a minute of a backbone's work on a CPU.
 PART = 500
 
 
-def in_parts(
+def in_parts[T](
     compute: Callable[[Sequence[T], Callable[[], None]], Arrays],
     items: Sequence[T],
     folder: Path | None,

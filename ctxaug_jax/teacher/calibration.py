@@ -10,7 +10,7 @@ from scipy.special import expit
 
 from ctxaug_jax.core.sample import Annotation
 from ctxaug_jax.evaluation.detections import Detections
-from ctxaug_jax.evaluation.voc import match_detections
+from ctxaug_jax.evaluation.voc import match_all
 
 # Lower scores are nearly all false, and so many that they would decide the fit.
 _MIN_RAW_SCORE = 0.02
@@ -80,10 +80,10 @@ class Calibration(NamedTuple):
 def calibrate(
     truths: Sequence[Annotation], detections: Sequence[Detections], classes: int
 ) -> Calibration:
-    true, fp = map(np.concatenate, zip(*map(match_detections, truths, detections), strict=True))
+    true, false = match_all(truths, detections)
     scores = np.concatenate([found.scores for found in detections])
     labels = np.concatenate([found.labels for found in detections])
-    counted = (true | fp) & (scores >= _MIN_RAW_SCORE)
+    counted = (true | false) & (scores >= _MIN_RAW_SCORE)
     rows = scores[counted], labels[counted], true[counted]
     objects = np.bincount(np.concatenate([one.scored_labels for one in truths]), minlength=classes)
     return Calibration(*_fit_logistic(*rows, classes), objects, *rows)

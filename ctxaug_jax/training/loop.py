@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing, nullcontext
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -25,8 +25,7 @@ from ctxaug_jax.training.step import Batch, Metrics
 
 log = logging.getLogger(__name__)
 
-State = TypeVar("State")
-Step = Callable[[State, Batch, Array], tuple[State, Metrics]]
+type Step[State] = Callable[[State, Batch, Array], tuple[State, Metrics]]
 
 # Hosts must agree on when to save, and asking each other at every step would slow them.
 _STEPS_BETWEEN_HOST_SYNCS = 10
@@ -144,12 +143,12 @@ def _open_checkpoints(run: Run | None, stack: ExitStack) -> tuple[Any, threading
     return stack.enter_context(Checkpoints(run.folder / "checkpoints")), preempted
 
 
-def _on_devices(batches: Iterable[Batch]) -> Generator[Batch, None, None]:
+def _on_devices(batches: Iterable[Batch]) -> Generator[Batch]:
     mesh = make_mesh()
     yield from (shard(batch, mesh) for batch in batches)
 
 
-def train(
+def train[State](
     step: Step[State] | Mapping[int, Step[State]],
     state: State,
     batches: Callable[[int], Iterable[Batch]],

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
@@ -18,8 +18,6 @@ from ctxaug_jax.storage.output import write_atomically
 from ctxaug_jax.training.step import Variables
 
 FORMAT_VERSION = 1
-
-Description = TypeVar("Description")
 
 
 def save_model(folder: str | AnyPath, kind: str, description: Any, variables: Variables) -> None:
@@ -42,7 +40,7 @@ def save_model(folder: str | AnyPath, kind: str, description: Any, variables: Va
     write_atomically(folder / "model.json", text.encode())
 
 
-def load_model(
+def load_model[Description](
     folder: str | AnyPath, kind: str, description: type[Description]
 ) -> tuple[Description, dict[str, Any]]:
     """Read what `save_model` wrote: an instance of `description`, and the variables."""

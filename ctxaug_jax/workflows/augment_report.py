@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -16,8 +16,6 @@ from ctxaug_jax.reports.pages import render_page
 from ctxaug_jax.runtime.parallel import thread_map
 from ctxaug_jax.workflows.augment_result import AugmentResult
 from ctxaug_jax.workflows.unlabelled_report import PSEUDO_REPORT, render_pseudo_report
-
-T = TypeVar("T")
 
 REPORT = "report.html"
 
@@ -81,7 +79,7 @@ def _summary(result: AugmentResult) -> dict[str, Any]:
     }
 
 
-def _spread(items: Sequence[T], count: int) -> list[T]:
+def _spread[T](items: Sequence[T], count: int) -> list[T]:
     """Evenly spaced items, so that the page shows a fair sample and not the best."""
     count = min(count, len(items))
     return [items[step * len(items) // count] for step in range(count)]

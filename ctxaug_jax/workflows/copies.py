@@ -74,7 +74,7 @@ class Copier:
             index, record, _ = job
             kept = [plan for plan in plans if plan.pastes or self.quota.repeated[index]]
             copies = [_with_donor_stems(copy, stems) for copy in copies]
-            yield plans, list(map(partial(self._drawable, record), kept, copies))
+            yield plans, list(map(partial(self._drawable, record), kept, copies, strict=True))
 
     def _copy(self, job: tuple[int, Record, str], used: Counter[int] | None = None) -> Copies:
         index, record, stem = job
@@ -101,7 +101,7 @@ class Copier:
                 )
                 fields = copy.annotation_fields()
                 fields.update(id=record.id + tag, source=stem)
-                fields["masks"] = tuple(map(self._encoded, copy.masks, copy.crowd))
+                fields["masks"] = tuple(map(self._encoded, copy.masks, copy.crowd, strict=True))
                 copies.append(Record(file=file, **fields))
                 tag = next(tags)
         return plans, copies

@@ -119,7 +119,7 @@ def label_photos(
         partial(_detect, teacher), photos.records, cache, "Labelling photos", _describe_photos
     )
     detections = (found for part in parts for found in unpack_detections(part))
-    records = list(filter(None, map(teacher.label, photos.records, detections)))
+    records = list(filter(None, map(teacher.label, photos.records, detections, strict=True)))
     return PseudoLabels(data.classes, photos, teacher, records)
 
 

@@ -91,11 +91,11 @@ class Generator(nn.Module):
             SoftLayout(classes, SIZE, 7, True),
             Modulations(classes, True),
         )
-        self.down = nn.ModuleList(map(Resample, (8, *WIDTHS), WIDTHS))
+        self.down = nn.ModuleList(map(Resample, (8, *WIDTHS), WIDTHS, strict=False))
         self.style = nn.Linear(SCENE_NOISE, WIDTHS[-1])
         self.scene = nn.Linear(SCENE_NOISE, 4 * 4 * WIDTHS[-1], bias=False)
         below = (2 * WIDTHS[1], 2 * WIDTHS[2], WIDTHS[3])
-        self.up = nn.ModuleList(map(Resample, below, WIDTHS, [True] * 3))
+        self.up = nn.ModuleList(map(Resample, below, WIDTHS, [True] * 3, strict=False))
         self.tone = nn.ModuleList(nn.Linear(WIDTHS[-1], 2 * width) for width in WIDTHS[:3])
         self.output = Resample(2 * WIDTHS[0], 3, up=True)
 
@@ -120,7 +120,7 @@ class Critic(nn.Module):
     def __init__(self, classes: int) -> None:
         super().__init__()
         self.modulations = Modulations(classes, False)
-        self.down = nn.ModuleList(map(Resample, (3, *WIDTHS), WIDTHS[:3]))
+        self.down = nn.ModuleList(map(Resample, (3, *WIDTHS), WIDTHS[:3], strict=False))
         self.mix = nn.Conv2d(WIDTHS[2], WIDTHS[2], 3, padding=1)
         self.output = nn.Conv2d(WIDTHS[2], 1, 1, bias=False)
 

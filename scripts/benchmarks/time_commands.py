@@ -107,7 +107,9 @@ def main(data: str, /, *, split: str | None = None, images: int = 15) -> None:
             bare = (replace(one, masks=(), boxes=one.boxes + shift) for one in part.records)
             ca.save_dataset(part.with_records(bare), folder / "boxes", "coco")
             (folder / "small.yaml").write_text(SMALL_RECIPE)
-        for (name, small), (_, large) in zip(*map(commands, folders, sizes), strict=True):
+        for (name, small), (_, large) in zip(
+            *map(commands, folders, sizes, strict=False), strict=True
+        ):
             show(name, small(), large())
         few, many = map(calls, folders)
         for name, call in few.items():

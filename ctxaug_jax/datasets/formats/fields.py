@@ -14,7 +14,7 @@ def number(value: Any) -> float:
     """A number, or the text of one; NaN for anything else."""
     try:
         return float(value)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         return math.nan
 
 

@@ -128,7 +128,7 @@ def _are_corners(images: Sequence[tuple[RawImage, Sequence[Mapping[str, Any]]]])
     """Whether the boxes all make sense as `xyxy`, and some run far outside the image as `xywh`."""
     try:
         boxes = [np.array([one["bbox"] for one in own], float).reshape(-1, 4) for _, own in images]
-    except (LookupError, TypeError, ValueError, OverflowError):
+    except LookupError, TypeError, ValueError, OverflowError:
         return False
     if not all((one[:, 2:] > one[:, :2]).all() for one in boxes):
         return False

@@ -107,7 +107,7 @@ def _shape(entry: Any) -> _Shape:
     entry = entry if isinstance(entry, dict) else {}
     try:
         points = np.array(entry.get("points"), float).reshape(-1, 2)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         points = np.zeros((0, 2))
     name, group = entry.get("label"), entry.get("group_id")
     return _Shape(

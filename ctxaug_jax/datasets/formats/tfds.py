@@ -77,7 +77,7 @@ def read_tfds(name: str, split: str | None) -> tuple[RawDataset, Path]:
     try:
         classes = info.features["objects"]["label"].names
         _ = info.features["image"], info.features["objects"]["bbox"]
-    except (KeyError, TypeError, AttributeError):
+    except KeyError, TypeError, AttributeError:
         raise CtxaugError(
             f"tfds:{name} is not a detection data set: it needs the features `image`, "
             "`objects/bbox` and `objects/label`."

@@ -161,7 +161,7 @@ def _objects(
         try:
             values = np.array(numbers, float)
             found = _found(label or 0, kind, values, frame)
-        except (TypeError, ValueError, OverflowError):
+        except TypeError, ValueError, OverflowError:
             found = None
         others = {key: text for key, text in attributes.items() if key != attribute}
         if label is None:

@@ -8,7 +8,7 @@ from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path, PurePath
-from typing import Any, TypeGuard, TypeVar
+from typing import Any, TypeGuard
 
 import cv2
 import numpy as np
@@ -26,7 +26,6 @@ JPEG_SUFFIXES = (".jpg", ".jpeg", ".jfif")
 IMAGE_SUFFIXES = frozenset({*ENCODINGS.values(), *JPEG_SUFFIXES, ".tiff", ".j2k", ".jpeg2000"})
 JPEG_QUALITY = 95
 
-SourceT = TypeVar("SourceT", bound=ImageSource)
 
 _JPEG_END = b"\xff\xd9"
 # How version 0.1.0 read deep images. With this range they keep their hashes, so its runs resume.
@@ -69,7 +68,7 @@ class StoredImage(ImageSource):
         """The RGB values as they are stored: not turned, and as deep as they came."""
         try:
             pixels = _decode(content, self.header)
-        except (OSError, ValueError, RuntimeError, SyntaxError, cv2.error):
+        except OSError, ValueError, RuntimeError, SyntaxError, cv2.error:
             pixels = None
         if pixels is None:
             raise CtxaugError(f"Can't decode the image {self}: it is truncated or corrupt.")
@@ -94,7 +93,7 @@ def is_deep(image: ImageSource) -> TypeGuard[StoredImage]:
     return isinstance(image, StoredImage) and image.header.deep
 
 
-def with_range(image: SourceT, pixel_range: PixelRange | None) -> SourceT:
+def with_range[SourceT: ImageSource](image: SourceT, pixel_range: PixelRange | None) -> SourceT:
     """The image as it is decoded by a range, which changes only a deep one."""
     if pixel_range is None or not is_deep(image):
         return image

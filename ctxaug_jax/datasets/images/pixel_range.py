@@ -72,7 +72,7 @@ def read_range(path: Path) -> PixelRange:
     try:
         stored = json.loads(read_limited(path, "text"))
         return PixelRange(float(stored["low"]), float(stored["high"]))
-    except (CtxaugError, ValueError, LookupError, TypeError, OverflowError, RecursionError):
+    except CtxaugError, ValueError, LookupError, TypeError, OverflowError, RecursionError:
         raise CtxaugError(
             f'{path} must hold a rising range, as in {{"low": 0, "high": 4095}}.'
         ) from None

@@ -47,5 +47,5 @@ def read_provenance(comment: bytes | str) -> Provenance | None:
         facts = json.loads(text.removeprefix(_PREFIX))
         donors = tuple(map(str, facts["donors"]))
         return Provenance(str(facts["source"]), donors, int(facts["pasted"]))
-    except (ValueError, LookupError, TypeError, OverflowError, RecursionError):
+    except ValueError, LookupError, TypeError, OverflowError, RecursionError:
         return None

@@ -24,7 +24,7 @@ def pack_rings(entry: Json) -> Json:
         for ring in rings if isinstance(rings[0], list) else [rings]:
             try:
                 packed.append(_points(ring))
-            except (TypeError, ValueError, OverflowError):
+            except TypeError, ValueError, OverflowError:
                 packed.append(np.zeros((0, 2)))
         entry["segmentation"] = tuple(packed) if rings != [[]] else None
     return entry
@@ -93,7 +93,7 @@ def _box(bbox: Any) -> tuple[float, ...] | None:
         return None
     try:
         left, top, width, height = map(float, bbox)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         return (np.nan,) * 4
     return left, top, left + width, top + height
 
@@ -113,7 +113,7 @@ def _keypoints(entry: Json) -> np.ndarray | None:
     """Take them out if they are in COCO's form. In any other, they stay as they are."""
     try:
         points = np.array(entry["keypoints"], float).reshape(-1, 3)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         return None
     flat = np.ndim(entry["keypoints"]) == 1
     if not (flat and points.size and np.isfinite(points).all() and points[:, 2].max() <= 2):
