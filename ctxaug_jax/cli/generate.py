@@ -41,7 +41,7 @@ def run(
     """
     if (split or images) and not boxes:
         raise CtxaugError("--split and --images go with --boxes, which is not given.")
-    tally = generate(
+    stats = generate(
         load_gan(model),
         out,
         count,
@@ -51,11 +51,11 @@ def run(
         detector=load_detector(detector) if detector else None,
         inputs=(model, *filter(None, [detector])),
     )
-    if tally.confirmed is not None:
+    if stats.confirmed is not None:
         print(
-            f"The detector confirmed {tally.confirmed} of {tally.drawn} images "
-            f"({tally.confirmed / tally.drawn:.1%}), and found "
-            f"{tally.found.total() / tally.asked.total():.1%} of the objects that were asked for."
+            f"The detector confirmed {stats.confirmed} of {stats.drawn} images "
+            f"({stats.confirmed / stats.drawn:.1%}), and found "
+            f"{stats.found.total() / stats.asked.total():.1%} of the objects that were asked for."
         )
     caveat = ", unfiltered: their labels may be wrong" if settings.keep_all else ""
     print(f"Wrote {count} images to {out}{caveat}.\nReport: {out / REPORT}")

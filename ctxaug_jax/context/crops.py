@@ -78,7 +78,7 @@ class CropNetwork(nn.Module):
     @nn.compact
     def __call__(
         self, crops: Float[Array, "batch size size 3"], train: bool = False
-    ) -> Float32[Array, "batch outcomes"]:
+    ) -> Float32[Array, "batch logits"]:
         backbone = ResNet(self.architecture, first_stages(self.frozen_stages), name="backbone")
         pooled = backbone(normalise(crops), train)["stage4"].astype(jnp.float32).mean((1, 2))
         return nn.Dense(self.classes + 1, kernel_init=nn.initializers.zeros, name="head")(pooled)
@@ -92,7 +92,7 @@ def score_crops(
     canvas: UInt8[Array, "side side 3"],
     reach: Float[Array, "4"],
     boxes: Float[Array, "boxes 4"],
-) -> Float32[Array, "boxes outcomes"]:
+) -> Float32[Array, "boxes logits"]:
     """Score each box in the middling one of the neighbourhoods that training draws from."""
 
     def cut(box: Float[Array, "4"]) -> Float32[Array, "size size 3"]:

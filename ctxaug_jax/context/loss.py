@@ -8,7 +8,7 @@ from ctxaug_jax.context.examples import IGNORED
 
 
 def cross_entropy(
-    logits: Float[Array, "*boxes outcomes"],
+    logits: Float[Array, "*boxes logits"],
     labels: Int[Array, " *boxes"],
     counted: Bool[Array, "..."] | bool = True,
 ) -> Float[Array, ""]:

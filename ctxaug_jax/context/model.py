@@ -53,7 +53,7 @@ class ContextModel(ABC):
         """How the training images were mapped to 8 bits, if they had more."""
         return self.description.pixel_range
 
-    def score(self, image: np.ndarray, boxes: ArrayLike) -> Float32[np.ndarray, "boxes outcomes"]:
+    def score(self, image: np.ndarray, boxes: ArrayLike) -> Float32[np.ndarray, "boxes logits"]:
         """The probability of each class, and last of the background, in each box.
 
         Args:

@@ -81,7 +81,7 @@ class TileHead(nn.Module):
         tiles: Float[Array, "tiles 4"],
         box: Float[Array, "4"],
         dropout: DropoutBits | None = None,
-    ) -> tuple[Float[Array, " outcomes"], Float[Array, "tiles classes"]]:
+    ) -> tuple[Float[Array, " logits"], Float[Array, "tiles classes"]]:
         """The logits for the box, and for the classes in each tile."""
         values = nn.Dense(_VALUES, name="values")(features)
         tile_logits = nn.Dense(self.classes, name="shown")(values) + _RARE
@@ -135,7 +135,7 @@ def apply_head(
     tiles: Float[Array, "tiles 4"],
     boxes: Float[Array, "boxes 4"],
     dropout: DropoutBits | None = None,
-) -> tuple[Float[Array, "boxes outcomes"], Float[Array, "tiles classes"]]:
+) -> tuple[Float[Array, "boxes logits"], Float[Array, "tiles classes"]]:
     """One member's logits for the boxes of one image, and for its tiles."""
     one = partial(TileHead(len(params["shown"]["bias"])).apply, {"params": params}, features, tiles)
     outputs: Any = jax.vmap(one, out_axes=(0, None))(boxes, dropout)
@@ -148,7 +148,7 @@ def score_tiles(
     features: Float[Array, "tiles dimensions"],
     tiles: Float[Array, "tiles 4"],
     boxes: Float[Array, "boxes 4"],
-) -> Float[Array, "boxes outcomes"]:
+) -> Float[Array, "boxes logits"]:
     """The members' mean probabilities."""
     logits, _ = jax.vmap(apply_head, (0, None, None, None))(members, features, tiles, boxes)
     return jax.nn.softmax(logits).mean(0)

@@ -1,4 +1,4 @@
-"""From a reader's listing to a data set: the rules for ids, frames and boxes that formats share."""
+"""From a `RawDataset` to a `Dataset`: the rules for ids, frames and boxes that formats share."""
 
 import logging
 import math

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, SupportsIndex
 
 import numpy as np
+from jaxtyping import Int
 
 from ctxaug_jax.core.errors import CtxaugError, listed
 from ctxaug_jax.core.sample import Record, Sample
@@ -47,6 +48,13 @@ def match_classes(names: Sequence[str], classes: Sequence[str]) -> list[int | No
     for label, name in enumerate(classes):
         labels[name].append(label)
     return [labels[name].pop() if labels[name] else None for name in reversed(names)][::-1]
+
+
+def label_map(names: Sequence[str], classes: Sequence[str]) -> Int[np.ndarray, " names"]:
+    """Each name's label among `classes`, or -1. A name that is repeated keeps its meaning."""
+    pairs = zip(names, match_classes(names, classes), strict=True)
+    last = {name: label for label, name in enumerate(classes)}
+    return np.array([last.get(name, -1) if k is None else k for name, k in pairs], np.int32)
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,7 @@ class Predictions(NamedTuple):
         anchors: `xyxy` in fractions of the image.
     """
 
-    logits: Float[Array, "batch anchors outcomes"]
+    logits: Float[Array, "batch anchors logits"]
     offsets: Float[Array, "batch anchors 4"]
     anchors: Float[Array, "anchors 4"]
 

@@ -84,7 +84,7 @@ def run_trial(trial: Trial, experiment: Experiment, images: ExperimentData, out:
     detector = train_detector(training, folder / "detector", options, augmenter)
     found = detector.detect_all(images.test.records, classes=images.test.classes)
     save_detections(folder, list(track(found, "Detecting", len(images.test))))
-    for checkpoints in folder.glob("*/checkpoints"):
+    for checkpoints in list(folder.glob("**/checkpoints")):
         shutil.rmtree(checkpoints)
 
 

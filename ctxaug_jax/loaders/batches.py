@@ -62,7 +62,7 @@ def load_batches(
         count: The number of items in an epoch.
         batch_size: Examples a step, over all hosts.
         steps: The step to stop before.
-        seed: Decides the order of the items and every `Draw.rng`.
+        seed: Decides the order of the items and every `ExampleIndex.rng`.
         start: The first step, for a resumed run.
         workers: Processes that make batches. With 0, a thread of this process makes them.
         host: Which of the equal, consecutive shares of each batch to make.

@@ -63,7 +63,7 @@ class DetectionBatch(NamedTuple):
 
 @dataclass(frozen=True)
 class DetectionExamples:
-    """Turns a `ExampleIndex` into an example, for `load_batches`.
+    """Turns an `ExampleIndex` into an example, for `load_batches`.
 
     Runs that differ only in pasting see the same images, colours, crops and flips, except where a
     repeat of a rare class's image takes another's place.

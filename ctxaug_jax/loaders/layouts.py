@@ -61,7 +61,7 @@ def stack_layouts(layouts: Sequence[Layout]) -> Layout:
 
 @dataclass(frozen=True)
 class LayoutExamples:
-    """Turns a `ExampleIndex` into an example for the GAN, for `load_batches`.
+    """Turns an `ExampleIndex` into an example for the GAN, for `load_batches`.
 
     An object that the crop cuts stays in the layout, or the generator would learn to draw objects
     that nobody asked for. With `windows`, the data is from `gan_images`, and a crop is a square of

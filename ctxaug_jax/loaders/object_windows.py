@@ -11,7 +11,7 @@ from jaxtyping import Bool, Float, Int
 from ctxaug_jax.core.boxes import area, centres, intersection, sizes
 from ctxaug_jax.core.errors import CtxaugError, listed
 from ctxaug_jax.core.sample import Image, ImageSource, Record
-from ctxaug_jax.datasets.dataset import Dataset, match_classes
+from ctxaug_jax.datasets.dataset import Dataset, label_map
 from ctxaug_jax.datasets.pseudo import split_pseudo
 from ctxaug_jax.loaders.classical import resize
 from ctxaug_jax.loaders.layouts import MIN_SIDE
@@ -47,7 +47,7 @@ class _Crop(ImageSource):
 def gan_images(
     data: Dataset, size: int, window: tuple[float, float] | None, classes: Sequence[str] = ()
 ) -> Dataset:
-    """The windows of a data set, or its whole images, that show no object of another class.
+    """The training split's windows, or its whole images, that show no object of another class.
 
     Each window is the largest that `LayoutExamples` may crop for its first object, scaled so that
     the smallest has `size` pixels. No pixels are read here. Pseudo-labelled images are left out.
@@ -58,11 +58,11 @@ def gan_images(
         window: The least and the most that a window's side is of its object's longer side.
         classes: The classes of the result. Empty means all.
     """
-    data, _ = split_pseudo(data)
+    data, _ = split_pseudo(data.training_split())
     if unknown := [name for name in classes if name not in data.classes]:
         raise CtxaugError(f"There is no class {listed(unknown)}. There are {listed(data.classes)}.")
     names = [name for name in dict.fromkeys(data.classes) if name in classes] or data.classes
-    labels = np.array([-1 if k is None else k for k in match_classes(data.classes, names)], int)
+    labels = label_map(data.classes, names)
     records: list[Record] = []
     skipped = 0
     for record in data.records:
@@ -81,14 +81,14 @@ def gan_images(
         )
     if not records:
         raise CtxaugError(
-            f"The data has no object of {listed(names)} that covers {MIN_SIDE} x {MIN_SIDE} pixels "
-            "and can be shown without a crowd or an object of another class."
+            f"The data has no object of {listed(names)} that is {MIN_SIDE} x {MIN_SIDE} pixels, "
+            "is not marked difficult, and can be shown without a crowd or another class's object."
         )
-    ids = [data.category_ids[labels.tolist().index(label)] for label in range(len(names))]
+    ids = dict(zip(labels.tolist(), data.category_ids, strict=True))
     return Dataset(
         records=records,
         classes=tuple(names),
-        category_ids=tuple(ids),
+        category_ids=tuple(ids[label] for label in range(len(names))),
         format=data.format,
         pixel_range=data.pixel_range,
     )

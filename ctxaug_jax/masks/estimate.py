@@ -93,13 +93,13 @@ def _clipped(record: Record) -> np.ndarray:
 
 
 def _unmasked(record: Record) -> list[int]:
-    eligible = ~record.crowd & (sizes(_clipped(record)).min(1) >= _MIN_SIDE)
+    eligible = ~record.crowd & (record.labels >= 0) & (sizes(_clipped(record)).min(1) >= _MIN_SIDE)
     return [index for index in np.flatnonzero(eligible).tolist() if record.masks[index] is None]
 
 
 def _count_unmasked(data: Dataset) -> int:
-    pairs = (zip(record.masks, record.crowd, strict=True) for record in data.records)
-    return sum(mask is None and not crowd for pair in pairs for mask, crowd in pair)
+    pairs = (zip(one.masks, one.crowd | (one.labels < 0), strict=True) for one in data.records)
+    return sum(mask is None and not skip for pair in pairs for mask, skip in pair)
 
 
 def _load_segmenter(method: Method, weights: str) -> Segmenter:

@@ -102,8 +102,8 @@ class Bank:
     def reject_counts_of(self, labels: Iterable[int]) -> dict[RejectReason, int]:
         """`reject_counts` for some classes."""
         chosen = set(labels)
-        reject_counts = (reason for label, reason in self.rejected.elements() if label in chosen)
-        return dict(Counter(reject_counts).most_common())
+        reasons = (reason for label, reason in self.rejected.elements() if label in chosen)
+        return dict(Counter(reasons).most_common())
 
     def __len__(self) -> int:
         return len(self.entries)

@@ -46,13 +46,13 @@ def collect(
     else:
         donors = data if source is None else source.data
         bank = Bank.build(_from_data(donors, labels, profile.min_sizes, excluded))
-    stocked = {data.classes[label] for label in np.unique(bank.entries["label"])}
-    if lacking := [name for name in settings.asked_for if name not in stocked]:
+    available = {data.classes[label] for label in np.unique(bank.entries["label"])}
+    if lacking := [name for name in settings.asked_for if name not in available]:
         reject_counts = bank.reject_counts_of(
             label for label in labels if data.classes[label] in lacking
         )
         raise CtxaugError(f"Can't paste {listed(lacking)}: {_explain(reject_counts)}")
-    if not stocked:
+    if not available:
         raise CtxaugError(f"Nothing can be pasted: {_explain(bank.reject_counts)}")
     return bank
 

@@ -20,11 +20,11 @@ from ctxaug_jax.paste.collecting import collect, with_classes
 from ctxaug_jax.paste.compositor import Compositor
 from ctxaug_jax.paste.context_placer import ContextPlacer
 from ctxaug_jax.paste.cutout_sources import Donors, open_cutouts
-from ctxaug_jax.paste.intake import prepare_sample
 from ctxaug_jax.paste.keypoints import placed_in
 from ctxaug_jax.paste.placements import Placements
 from ctxaug_jax.paste.placer import Placer
 from ctxaug_jax.paste.plan import Budget, Paste, PasteFailure, PixelBox, Plan
+from ctxaug_jax.paste.prepare import prepare_sample
 from ctxaug_jax.paste.profile import ClassProfile
 from ctxaug_jax.paste.random_placer import RandomPlacer
 from ctxaug_jax.paste.scoring import ContextScorer, score_placements
@@ -105,21 +105,21 @@ class CopyPaste:
         return self.settings.max_pastes
 
     @property
-    def unlabelled(self) -> list[int]:
+    def novel_labels(self) -> list[int]:
         """The labels of the user's own cut-outs that the data has no object of."""
         labels = np.unique(self.bank.entries["label"])
         return labels[self.profile.objects[labels] == 0].tolist()
 
     def shortages(self) -> dict[str, list[str]]:
-        """The starved classes, under a phrase for what each lacks."""
+        """The classes that are short of cut-outs, under a phrase for what each lacks."""
         entries, size = self.bank.entries, len(self.classes)
-        stock = np.bincount(entries["label"], minlength=size)
+        counts = np.bincount(entries["label"], minlength=size)
         fallback = np.bincount(entries["label"], entries["fallback"], size) > 0
         wanted = (self.profile.weights > 0) & (self.profile.objects > 0)
         kinds = {
-            "No cut-out, so not pasted": stock == 0,
+            "No cut-out, so not pasted": counts == 0,
             "Only one occluded or truncated cut-out": fallback,
-            "Only one cut-out": (stock == 1) & ~fallback,
+            "Only one cut-out": (counts == 1) & ~fallback,
         }
         named = {kind: list(compress(self.classes, wanted & own)) for kind, own in kinds.items()}
         return {kind: names for kind, names in named.items() if names}
@@ -137,8 +137,10 @@ class CopyPaste:
 
     def with_weights(self, weights: Float[np.ndarray, " classes"]) -> "CopyPaste":
         """The same cut-outs and places, with other chances for the classes that have cut-outs."""
-        stocked = np.isin(np.arange(len(weights)), self.bank.entries["label"])
-        profile = replace(self.profile, weights=np.where(stocked, weights, self.profile.weights))
+        has_cutouts = np.isin(np.arange(len(weights)), self.bank.entries["label"])
+        profile = replace(
+            self.profile, weights=np.where(has_cutouts, weights, self.profile.weights)
+        )
         random = RandomPlacer(self.bank, self.settings, profile)
         paste = replace(self, profile=profile, _random=random, _placer=random)
         return paste if self.placements is None else paste.with_placements(self.placements)

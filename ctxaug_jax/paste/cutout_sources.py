@@ -11,18 +11,19 @@ from PIL import Image
 
 from ctxaug_jax.core.errors import CtxaugError, listed
 from ctxaug_jax.core.sample import Record
-from ctxaug_jax.datasets.dataset import Dataset, match_classes
+from ctxaug_jax.datasets.dataset import Dataset, label_map
 from ctxaug_jax.datasets.digests import describe_data, describe_files, describe_masks, digest_of
 from ctxaug_jax.datasets.load import NoAnnotationsError, held_out_records, load_dataset
 from ctxaug_jax.datasets.paths import fold
 from ctxaug_jax.datasets.pseudo import split_pseudo
-from ctxaug_jax.datasets.splits.names import is_held_out
+from ctxaug_jax.datasets.splits.names import is_held_out, is_plain
 from ctxaug_jax.datasets.splits.near_duplicates import NearDuplicates
 from ctxaug_jax.evaluation.generated import UNCONFIRMED
 from ctxaug_jax.runtime.parallel import thread_map
 
 logger = logging.getLogger(__name__)
 
+_LABELS = ".json", ".jsonl", ".xml", ".yaml"
 #: The user's own cut-outs: by class name, each one's name and file.
 CutoutFiles = Mapping[str, Mapping[str, Path]]
 
@@ -71,11 +72,14 @@ def describe_cutouts(path: Path) -> str:
 
 
 def _load(path: Path) -> Dataset | None:
-    """The data set at a path. None if there is none, or if the first PNG there is a cut-out."""
-    first = next((one for one in _visible_files(path) if one.suffix.lower() == ".png"), None)
+    """The data set at a path. None if there is none, or only PNGs that begin with a cut-out."""
+    files = list(_visible_files(path))
+    pngs = {one.stem: one for one in files if one.suffix.lower() == ".png"}
+    texts = {one.stem for one in files if one.suffix == ".txt"}
+    labelled = texts & pngs.keys() or any(one.suffix in _LABELS for one in files)
     with suppress(OSError, SyntaxError, Image.DecompressionBombError):
-        if first and first.parent != path:
-            with Image.open(first) as file:
+        if pngs and not labelled:  # Mask images have no label files either, but are opaque.
+            with Image.open(min(pngs.values())) as file:
                 if np.array(file.convert("RGBA"))[..., 3].min() < 255:
                     return None
     with suppress(NoAnnotationsError):
@@ -85,7 +89,8 @@ def _load(path: Path) -> Dataset | None:
 
 def _training_images(source: Dataset) -> Dataset:
     training, _ = split_pseudo(source.training_split())
-    if held_out := [name for name in training.splits if is_held_out(name)]:
+    folder = [source.path.stem] if source.path and is_plain(source.path.stem) else []
+    if held_out := [name for name in training.splits or folder if is_held_out(name)]:
         raise CtxaugError(f"The split {listed(held_out)} is held out, so it gives no cut-outs.")
     kept = [one for one in training.records if not one.file.name.startswith(UNCONFIRMED)]
     if doubtful := len(training) - len(kept):
@@ -99,17 +104,17 @@ def _with_classes_of(data: Dataset, donors: Dataset, asked_for: Sequence[str]) -
     Where the two share classes, another may well be in the data's images with no label, or under
     another name. So it is pasted only if asked for.
     """
-    spellings = {fold(name): name for name in data.classes}
-    names = [n if n in data.classes else spellings.get(fold(n), n) for n in donors.classes]
+    names = [_spelled(name, data.classes) for name in donors.classes]
     present = sorted({label for record in donors.records for label in record.labels.tolist()})
     new = list(dict.fromkeys(names[k] for k in present if names[k] not in data.classes))
-    if asked_for or len(new) < len(present):
+    if asked_for or any(names[k] in data.classes for k in present):
         if left := [name for name in new if name not in asked_for]:
             logger.info("Not pasted, as the data lacks these classes: %s.", listed(left))
         new = [name for name in new if name in asked_for]
     classes = (*data.classes, *new)
-    labels = np.array([-1 if k is None else k for k in match_classes(names, classes)], np.int32)
-    records = [replace(one, labels=labels[one.labels]) for one in donors.records]
+    labels = label_map(names, classes)
+    # The prefix keeps a donor from being taken for a held-out image of the same name.
+    records = [replace(r, id=f"cutouts-{r.id}", labels=labels[r.labels]) for r in donors.records]
     return Dataset(records=[one for one in records if (one.labels >= 0).any()], classes=classes)
 
 
@@ -118,20 +123,22 @@ def find_cutouts(folder: Path, classes: Sequence[str]) -> dict[str, dict[str, Pa
 
     A class is spelled as in `classes` if it is there.
     """
-    spellings = {fold(name): name for name in classes}
     if not folder.is_dir():
         raise CtxaugError(f"{folder} is neither a data set nor a folder of cut-outs.")
     found: dict[str, dict[str, Path]] = {}
     for path in _visible_files(folder):
         parts = path.relative_to(folder).parts
         if path.suffix.lower() == ".png" and len(parts) > 1:
-            name = parts[0] if parts[0] in classes else spellings.get(fold(parts[0]), parts[0])
-            found.setdefault(name, {})["/".join(parts)] = path
+            found.setdefault(_spelled(parts[0], classes), {})["/".join(parts)] = path
         else:
             logger.warning("Passed over %s: a cut-out is a PNG file in its class's folder.", path)
     if not found:
         raise CtxaugError(f"{folder} has no cut-outs. They go in {folder / 'CLASS' / 'NAME.png'}.")
     return found
+
+
+def _spelled(name: str, classes: Sequence[str]) -> str:
+    return name if name in classes else next((n for n in classes if fold(n) == fold(name)), name)
 
 
 def _visible_files(folder: Path) -> Iterator[Path]:

@@ -60,7 +60,7 @@ class Cutout:
 def cut_out(
     record: Record, indices: list[int], min_sizes: Int[np.ndarray, " classes"]
 ) -> list[Cutout | tuple[int, RejectReason]]:
-    """Cut out some of an image's objects, or give their labels and flaws.
+    """Cut out some of an image's objects, or give their labels and reject reasons.
 
     The image is decoded only if one is any good.
     """

@@ -22,7 +22,7 @@ _LEFT, _RIGHT, _BOTTOM, _TOP = map(
 
 
 class Placer(ABC):
-    """Proposes pastes, which the stage then accepts or refuses."""
+    """Proposes pastes, which the compositor then accepts or refuses."""
 
     def __init__(self, bank: Bank, settings: PasteSettings, profile: ClassProfile) -> None:
         self._settings, self._profile = settings, profile
@@ -36,7 +36,7 @@ class Placer(ABC):
     def propose(
         self, image_id: str, compositor: Compositor, region: PixelBox, rng: np.random.Generator
     ) -> Iterator[Paste | PasteFailure]:
-        """Yield a limited number of proposals in a region. The stage may change between them."""
+        """Yield a few proposals in a region. The compositor may change between them."""
 
 
 def position(

@@ -65,12 +65,12 @@ def score_placements(
     settings: PasteSettings = PasteSettings(),
     seed: int = 0,
     without: Collection[int] = (),
-    notes: Path | None = None,
+    cache_dir: Path | None = None,
 ) -> Placements:
     """Score free boxes in every image, with one call of the model each, and keep the best.
 
     The model may know only some of the data's classes; they are matched by name. The labels in
-    `without` are left out of the table too. Work so far is kept in the folder `notes`, to resume.
+    `without` are left out of the table too. Work so far is kept in `cache_dir`, to resume.
     """
     known = list(model.classes)
     matches = enumerate(match_classes(data.classes, known))
@@ -110,7 +110,7 @@ def score_placements(
             advance()
         return dict(zip(_COLUMNS, map(np.concatenate, zip(*rows, strict=True)), strict=True))
 
-    parts = list(in_parts(score, data.records, notes, "Scoring places"))
+    parts = list(in_parts(score, data.records, cache_dir, "Scoring places"))
     boxes, labels, scores, counts = (np.concatenate([p[name] for p in parts]) for name in _COLUMNS)
     return Placements(
         classes=classes,

@@ -86,7 +86,7 @@ def _decoded(objects: Annotation, indices: list[int]) -> list[Bitmap | None]:
 def _usable_mask(
     objects: Annotation, masks: list[Bitmap | None], index: int, min_sizes: np.ndarray
 ) -> Bitmap | RejectReason:
-    """The object's mask, unless it has a flaw that rules it out even as a fallback."""
+    """The object's mask, unless it is rejected even as a fallback."""
     mask = masks[index]
     if objects.crowd[index] or objects.difficult[index] or objects.pasted[index]:
         return RejectReason.FLAGGED

@@ -62,11 +62,11 @@ def _summary(result: AugmentResult) -> dict[str, Any]:
     entries, size = paste.bank.entries, len(paste.classes)
     labels = np.concatenate([record.labels for record in training.records])
     labelled, pasted = np.bincount(labels, minlength=size), result.per_class
-    stocked = np.bincount(entries["label"], minlength=size)
+    available = np.bincount(entries["label"], minlength=size)
     commonest = [label for label in np.argsort(-pasted, kind="stable").tolist() if pasted[label]]
     table = paste.placements
     shown = _spread(result.pasted_into, _PAIRS)
-    rows = zip(paste.classes, labelled, stocked, pasted, strict=True)
+    rows = zip(paste.classes, labelled, available, pasted, strict=True)
     return {
         "result": result,
         "pseudo_report": PSEUDO_REPORT,

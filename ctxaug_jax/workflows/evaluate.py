@@ -29,11 +29,11 @@ def evaluate_results(
 
     The data's image files are needed only if its labels don't give their sizes.
     """
-    listing, path, _ = read_raw_dataset(data, split, images)
-    everything = list_images(listing)
+    parsed, path, _ = read_raw_dataset(data, split, images)
+    everything = list_images(parsed)
     scored = []
-    for name in [split] if split else _held_out(listing.splits):
-        labels = assemble(listing, path, name, need_images=False)
+    for name in [split] if split else _held_out(parsed.splits):
+        labels = assemble(parsed, path, name, need_images=False)
         # Equal scores rank in the order of their images, which for pycocotools is that of the ids.
         labels = labels.subset(np.argsort([labels.image_ids[one.id] for one in labels.records]))
         scored.append((labels, read_results(results, labels, everything)))
@@ -43,7 +43,7 @@ def evaluate_results(
         logger.warning("%s has no detections in the images that are scored.", results)
         scored.reverse()
     labels, detections = scored[-1]
-    warn_of_late_split(labels, listing)
+    warn_of_late_split(labels, parsed)
     if not split and len(labels) < len(everything):
         logger.info("Scoring the %d images of the split %r.", len(labels), *labels.splits)
     return _score(labels, detections, metric)

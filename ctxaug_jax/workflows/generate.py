@@ -33,7 +33,7 @@ logger = logging.getLogger(__name__)
 
 REPORT = "report.html"
 
-_FAIR_TRIAL = 10  # give up once this many should have passed, at the least share that is accepted
+_MIN_EXPECTED = 10  # give up once this many should have passed, at the least share that is accepted
 _SHOWN = 40
 
 
@@ -129,14 +129,14 @@ def generate(
         format=gan.format,
         pixel_range=gan.pixel_range,
     )
-    format, tally = output_format(like, format), GenerateStats()
+    format, stats = output_format(like, format), GenerateStats()
     drawn = draw_samples(gan, options, boxes, detector)
     with staged_folder(out, [*inputs, *(boxes.inputs if boxes else ())]) as folder:
-        kept = track(islice(_keep(drawn, gan, options, tally), count), "Generating", count)
+        kept = track(islice(_keep(drawn, gan, options, stats), count), "Generating", count)
         records = (encode(sample, f"{sample.id}.png") for sample in kept)
         write_dataset(folder, {None: records}, like=like, format=format)
-        (folder / REPORT).write_bytes(_render_report(tally, gan, options, count))
-    return tally
+        (folder / REPORT).write_bytes(_render_report(stats, gan, options, count))
+    return stats
 
 
 def draw_samples(
@@ -145,7 +145,7 @@ def draw_samples(
     boxes: Dataset | None = None,
     detector: Detector | None = None,
 ) -> Iterator[tuple[Sample, LabelCheck | None]]:
-    """Yield generated samples without end, unfiltered, each with the detector's verdict."""
+    """Yield generated samples without end, unfiltered, each with its `LabelCheck`."""
     known = gan.layouts if boxes is None else _given_layouts(boxes.training_split(), gan)
     if detector:
         detector.require_classes(gan.classes[k] for k in np.unique(known.labels[known.valid]))
@@ -189,25 +189,25 @@ def _keep(
     drawn: Iterator[tuple[Sample, LabelCheck | None]],
     gan: Gan,
     options: GenerateSettings,
-    tally: GenerateStats,
+    stats: GenerateStats,
 ) -> Iterator[Sample]:
     for sample, check in drawn:
         confirmed = bool(check and check.confirmed)
         kept = confirmed or options.keep_all
-        tally.add(sample, [gan.classes[label] for label in sample.labels], check, kept)
-        due = tally.drawn * options.min_share
+        stats.add(sample, [gan.classes[label] for label in sample.labels], check, kept)
+        due = stats.drawn * options.min_share
         if kept:
             yield sample if confirmed else replace(sample, id=UNCONFIRMED + sample.id)
-        elif due >= _FAIR_TRIAL and (tally.confirmed or 0) < due:
+        elif due >= _MIN_EXPECTED and (stats.confirmed or 0) < due:
             raise CtxaugError(
-                f"Too few images pass: the detector confirms {tally.confirmed} of {tally.drawn}, "
-                f"and finds {tally.found.total()} of their {tally.asked.total()} objects. Nothing "
+                f"Too few images pass: the detector confirms {stats.confirmed} of {stats.drawn}, "
+                f"and finds {stats.found.total()} of their {stats.asked.total()} objects. Nothing "
                 "was written. Train the generator or the detector for longer, lower --min-share, "
                 "or look at the images with --keep-all."
             )
 
 
-def _render_report(tally: GenerateStats, gan: Gan, options: GenerateSettings, count: int) -> bytes:
+def _render_report(stats: GenerateStats, gan: Gan, options: GenerateSettings, count: int) -> bytes:
     def picture(one: Sample) -> np.ndarray:
         everything = np.ones(len(one.labels), bool)
         return with_boxes(
@@ -216,7 +216,7 @@ def _render_report(tally: GenerateStats, gan: Gan, options: GenerateSettings, co
 
     sheets = {
         kept: contact_sheet([picture(one) for one in samples], 10)
-        for kept, samples in tally.shown.items()
+        for kept, samples in stats.shown.items()
         if samples
     }
-    return render_page("generate.html", tally=tally, options=options, count=count, sheets=sheets)
+    return render_page("generate.html", stats=stats, options=options, count=count, sheets=sheets)

@@ -116,7 +116,7 @@ def make_copy_paste(
     paste = CopyPaste.fit(masked, settings=options.paste, placements=table, cutouts=cutouts)
     if options.chosen_placement == "random" or paste.placements is not None:
         return paste
-    unlearned = paste.unlabelled if model is None else []
+    unlearned = paste.novel_labels if model is None else []
     if unlearned:
         logger.warning(
             "The data has no labelled object of %s to learn context from, so those cut-outs are "
@@ -128,10 +128,8 @@ def make_copy_paste(
     recipe = replace(options.context_model, seed=(options.context_model.seed + seed) % 2**32)
 
     def score(folder: Path | None) -> Placements:
-        scorer, scored = (
-            model or _fit_model(data, recipe, folder),
-            with_classes(data, paste.classes),
-        )
+        scorer = model or _fit_model(data, recipe, folder)
+        scored = with_classes(data, paste.classes)
         return score_placements(scored, scorer, paste.settings, seed, unlearned, folder)
 
     if cache is None:
@@ -154,7 +152,7 @@ def _digest(data: Dataset, paste: CopyPaste, recipe: ContextSettings, seed: int)
     """Of all that decides a fitted model's table."""
     scoring = [getattr(paste.settings, name) for name in _FOR_SCORING]
     images = describe_data(data), describe_masks(data), [record.id for record in data.records]
-    return digest_of(images, to_plain(recipe), scoring, seed, paste.classes, paste.unlabelled)
+    return digest_of(images, to_plain(recipe), scoring, seed, paste.classes, paste.novel_labels)
 
 
 def _load_model(folder: ModelFolder) -> ContextScorer:

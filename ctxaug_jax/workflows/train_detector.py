@@ -5,12 +5,11 @@ from dataclasses import replace
 from pathlib import Path
 
 import jax
-import numpy as np
 from pydantic import NonNegativeInt, PositiveInt
 
 from ctxaug_jax.core.errors import CtxaugError, listed
 from ctxaug_jax.core.settings import Share, settings
-from ctxaug_jax.datasets.dataset import Dataset, match_classes
+from ctxaug_jax.datasets.dataset import Dataset, label_map
 from ctxaug_jax.datasets.digests import describe_data, describe_masks
 from ctxaug_jax.datasets.load import load_dataset
 from ctxaug_jax.detector.finetuning import init_from_detector
@@ -20,6 +19,7 @@ from ctxaug_jax.detector.training import init_detector, make_detector_step
 from ctxaug_jax.evaluation.generated import UNCONFIRMED
 from ctxaug_jax.loaders.batches import host_batches
 from ctxaug_jax.loaders.detection import GENERATED_SHARE, Augmenter, DetectionExamples
+from ctxaug_jax.paste.collecting import with_classes
 from ctxaug_jax.runs.folder import open_run, started_with
 from ctxaug_jax.runs.identity import describe_weights, run_identity
 from ctxaug_jax.runs.migrations import with_earlier_defaults
@@ -84,6 +84,7 @@ def train_detector(
     options = replace(options, placement=options.chosen_placement)
     start = load_detector(options.start_from) if options.start_from else None
     options = _with_network_of(start, options) if start else options
+    held_out = validation.records if validation else ()
     validation = validation_images(whole, validation, options.validation_images)
     inputs = {
         "data": describe_data(data),
@@ -92,10 +93,13 @@ def train_detector(
         **({} if options.placement == "none" else {"masks_digest": describe_masks(data)}),
     }
     with open_run(out, run_identity(options, None if start else options.backbone, inputs)) as run:
-        paste = paste or _make_paste(whole, options)
+        if paste is None:
+            paste = made = make_copy_paste(whole, options, options.seed, held_out=held_out)
+            for shortage, names in (made.shortages() if made else {}).items():
+                logger.warning("%s: %s.", shortage, listed(names))
         photos = None
         if options.unlabelled:
-            photos = label_photos(whole, options.unlabelled, options.teacher)
+            photos = label_photos(whole, options.unlabelled, options.teacher, held_out)
             photos.log_summary()
             data = data.with_training_records(photos.records)
         classes = paste.classes if paste else data.classes
@@ -104,9 +108,7 @@ def train_detector(
             if start
             else init_detector(len(classes), options)
         )
-        # Cut-outs may bring classes of their own.
-        added = range(1, len(classes) - len(data.classes) + 1)
-        ids = (*data.category_ids, *(max(data.category_ids, default=0) + n for n in added))
+        ids = with_classes(data, classes).category_ids  # Cut-outs may bring classes of their own.
 
         def model(state: TrainState) -> Detector:
             variables = jax.device_get(state.variables)
@@ -161,13 +163,6 @@ def _with_network_of(start: Detector, options: TrainDetectorSettings) -> TrainDe
     return replace(options, network=start.network.settings)
 
 
-def _make_paste(data: Dataset, options: TrainDetectorSettings) -> Augmenter | None:
-    if paste := make_copy_paste(data, options, options.seed):
-        for shortage, names in paste.shortages().items():
-            logger.warning("%s: %s.", shortage, listed(names))
-    return paste
-
-
 def load_generated(path: Path, data: Dataset) -> Dataset:
     """A data set to mix in, with the labels of `data`."""
     extra = load_dataset(path).training_split()
@@ -175,10 +170,9 @@ def load_generated(path: Path, data: Dataset) -> Dataset:
         raise CtxaugError(f"{path} has no images to mix in.")
     if doubtful := sum(record.file.name.startswith(UNCONFIRMED) for record in extra.records):
         logger.warning("No detector has confirmed the labels of %d images in %s.", doubtful, path)
-    matches = match_classes(extra.classes, data.classes)
+    labels = label_map(extra.classes, data.classes)
     used = {label for record in extra.records for label in record.labels.tolist()}
-    if unknown := [extra.classes[label] for label in sorted(used) if matches[label] is None]:
+    if unknown := [extra.classes[label] for label in sorted(used) if labels[label] < 0]:
         raise CtxaugError(f"{path} has classes that the training data lacks: {listed(unknown)}.")
-    labels = np.array([match or 0 for match in matches], np.int32)
     records = [replace(record, labels=labels[record.labels]) for record in extra.records]
     return Dataset(records=records, classes=data.classes)

@@ -23,10 +23,11 @@ import tyro
 
 import ctxaug_jax as ca
 from ctxaug_jax.core.boxes import iou
-from ctxaug_jax.evaluation.generated import confirm, edge_strengths, kernel_distance
+from ctxaug_jax.evaluation.generated import confirm
 from ctxaug_jax.networks.pretrained import load_backbone
 from ctxaug_jax.networks.resnet import IMAGENET_MEAN, IMAGENET_STD, ResNet, normalise
 from ctxaug_jax.reports.sheets import save_sheet, with_boxes
+from scripts.analysis.image_metrics import edge_strengths, kernel_distance
 
 MIN_SCORE = ca.GenerateSettings().min_score
 FEATURE_SIDE, JUDGE_SIDE, BATCH, SHOWN = 128, 320, 50, 12

@@ -5,7 +5,8 @@ import pytest
 
 from ctxaug_jax.core.sample import Annotation
 from ctxaug_jax.evaluation.detections import Detections
-from ctxaug_jax.evaluation.generated import confirm, edge_strengths, kernel_distance
+from ctxaug_jax.evaluation.generated import confirm
+from scripts.analysis.image_metrics import edge_strengths, kernel_distance
 
 A, B, ELSEWHERE = [0, 0, 10, 10], [1, 0, 11, 10], [30, 30, 40, 40]
 

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -51,6 +53,13 @@ def test_no_window_shows_an_object_of_another_class():
     assert [len(one.labels) for one in ca.gan_images(data, 32, WINDOW)] == [2] * 4
     with pytest.raises(ca.CtxaugError, match="no object of 'blue'"):
         ca.gan_images(data, 32, None, ["blue"])
+
+
+def test_held_out_images_give_no_window():
+    scenes = ca.make_scenes(4)
+    ids = tuple(record.id for record in scenes.records)
+    windows = ca.gan_images(replace(scenes, splits={"train": ids[:2], "val": ids[2:]}), 32, WINDOW)
+    assert {one.id.partition("#")[0] for one in windows.records} == set(ids[:2])
 
 
 @pytest.mark.parametrize("flags", [{"crowd": np.array([False, True])}, {"scores": (0.9, 0.8)}])

@@ -16,7 +16,7 @@ def photo(number, label=0, id=None):
 
 
 def names(paste):
-    return sorted(source.image for source in paste.bank.sources)
+    return sorted(source.image.removeprefix("cutouts-") for source in paste.bank.sources)
 
 
 def test_held_out_images_of_either_set_give_no_cutouts():
@@ -48,7 +48,22 @@ def test_confirmed_generated_objects_get_masks_and_are_pasted(tmp_path, monkeypa
     flags = "--cutouts", tmp_path / "generated", "--copies", 3, "--out", tmp_path / "out"
     assert main(["augment", *map(str, (tmp_path / "data", *flags))]) == 0
     written = ca.load_dataset(tmp_path / "out").records
-    assert {donor for record in written for donor in record.donors} == {"made"}
+    assert {donor for record in written for donor in record.donors} == {"cutouts-made"}
+
+
+def test_a_data_set_whose_images_have_transparency_is_not_taken_for_cutouts(tmp_path):
+    ca.save_dataset(dataset_of(photo(1)), tmp_path / "donors")
+    save_cutout(tmp_path / "donors/images/p1.png", disc(100, 100, 90))
+    paste = ca.CopyPaste.fit(dataset_of(photo(0)), cutouts=tmp_path / "donors")
+    assert (paste.classes, names(paste)) == (("thing",), ["p1"])
+
+
+def test_a_donor_with_the_name_of_a_held_out_image_costs_no_copy(tmp_path):
+    data = dataset_of(photo(0), photo(1), splits={"train": ("p0",), "val": ("p1",)})
+    ca.save_dataset(dataset_of(photo(2, id="p1")), tmp_path / "donors")
+    ca.augment(data, tmp_path / "out", ca.AugmentSettings(cutouts=tmp_path / "donors", copies=3))
+    written = ca.load_dataset(tmp_path / "out")
+    assert len(written.training_split()) == len(written.splits["train"]) > 1
 
 
 def test_a_class_called_masks_does_not_make_a_folder_of_cutouts_a_data_set(tmp_path):

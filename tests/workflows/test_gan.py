@@ -149,9 +149,9 @@ def test_labels_are_confirmed_by_the_detector_that_did_not_steer(gan, tmp_path, 
 @pytest.mark.parametrize("format", ["coco", "voc", "yolo"])
 def test_only_confirmed_images_are_written(gan, format, tmp_path):
     given = squares([1, 0, 0], classes=("car", "boat"))
-    tally = ca.generate(gan, tmp_path, 3, format=format, boxes=given, detector=SeesBoats())
-    assert (tally.drawn, tally.confirmed) == (7, 3)
-    assert (tally.asked, tally.kept) == ({"boat": 3, "car": 4}, {"boat": 3})
+    stats = ca.generate(gan, tmp_path, 3, format=format, boxes=given, detector=SeesBoats())
+    assert (stats.drawn, stats.confirmed) == (7, 3)
+    assert (stats.asked, stats.kept) == ({"boat": 3, "car": 4}, {"boat": 3})
     written = ca.load_dataset(tmp_path)
     assert [[written.classes[k] for k in one.labels] for one in written] == [["boat"]] * 3
     assert {one.image.shape for one in written} == {(16, 16, 3)}

@@ -1,1 +1,1 @@
-"""The annotation formats. To add one, start from `raw.py` and `base_writer.py`."""
+"""The annotation formats. To add one, see `raw.py`, `base_writer.py` and `load._READERS`."""

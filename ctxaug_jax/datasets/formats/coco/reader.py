@@ -88,7 +88,7 @@ def _split_names(paths: Sequence[str]) -> dict[str, str | None]:
 def _merge_categories(
     tree: FileTree, documents: Mapping[str, Json], parsed: RawDataset
 ) -> dict[str, dict[int | str, int]]:
-    """Set the listing's classes, matched between files by name. Return each file's labels by id."""
+    """Set `parsed.classes`, matched between files by name. Return each file's labels by id."""
     # A file may use one name twice, as Roboflow's do, so a class is a name and its occurrence.
     ids: dict[tuple[str, int], int | str] = {}
     classes_by_file: dict[str, dict[int | str, tuple[str, int]]] = {}

@@ -130,7 +130,7 @@ def _strays(tree: FileTree, paired: set[str]) -> Iterator[Skipped]:
 def _set_classes(
     tree: FileTree, config: YoloConfig | None, label_files: Sequence[str], parsed: RawDataset
 ) -> dict[str, Mapping[int, int]]:
-    """Set the listing's classes. Return each label file's labels by class index."""
+    """Set `parsed.classes`. Return each label file's labels by class index."""
     if config and config.names:
         parsed.classes, parsed.category_ids = list(config.names.values()), config.category_ids
         labels = {key: label for label, key in enumerate(config.names)}
