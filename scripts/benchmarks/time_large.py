@@ -18,7 +18,7 @@ import numpy as np
 import tyro
 
 import ctxaug_jax as ca
-from ctxaug_jax.core.sample import A
+from ctxaug_jax.core.sample import Annotation
 from ctxaug_jax.datasets.images.files import encode, encode_pixels
 from ctxaug_jax.datasets.stored_masks import Polygons, RunLengths
 from ctxaug_jax.paste.mask_ops import in_frame
@@ -81,7 +81,7 @@ def many(data: ca.Dataset, folder: Path, command: str = AT_RANDOM) -> Commands:
         yield f"{count:,} images", f"{command} --out out{count}"
 
 
-def with_masks_in(record: A, size: tuple[int, int]) -> A:
+def with_masks_in[A: Annotation](record: A, size: tuple[int, int]) -> A:
     masks = (mask and RunLengths.encode(in_frame(mask.decode(), size)) for mask in record.masks)
     return replace(record, masks=tuple(masks))
 

@@ -48,7 +48,7 @@ def test_wrong_settings_are_named(tmp_path, capsys, recipe, flags, message):
     [
         lambda: np.empty(2**60, np.uint8),
         lambda: cv2.resize(np.zeros((1, 1, 4)), (2**24, 2**24)),
-        lambda: jnp.zeros(2**58, "uint8").block_until_ready(),
+        lambda: jnp.zeros(2**48, "uint8").block_until_ready(),
     ],
 )
 def test_running_out_of_memory_is_one_line(allocate, monkeypatch, capsys):

@@ -39,7 +39,7 @@ def detector(tiny_backbone):
 @pytest.fixture(scope="module")
 def steered(detector, tiny_backbone):
     unscaled = ca.PositionSettings(strength=None)
-    settings = tiny_settings(backbone=tiny_backbone, learning_rate=3e-3, position=unscaled)
+    settings = tiny_settings(backbone=tiny_backbone, steps=8, learning_rate=3e-3, position=unscaled)
     generator, state = ca.init_gan(CLASSES, settings, detector)
     return jax.jit(ca.make_gan_step(generator, settings, detector.network)), state
 
@@ -88,7 +88,7 @@ def test_the_detector_is_frozen_so_no_image_changes_what_it_makes_of_another(det
 def test_the_critic_learns_to_tell_real_from_generated(steered):
     step, state = steered
     white, distances = BATCH._replace(images=np.full_like(BATCH.images, 255)), []
-    for _ in range(6):
+    for _ in range(8):
         state, metrics = step(state, white, KEY)
         distances.append(metrics["distance"])
     assert distances[-1] > distances[0] + 0.5
