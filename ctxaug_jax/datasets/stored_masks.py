@@ -83,7 +83,7 @@ class RunLengths(Mask):
             raise CtxaugError("A run-length mask is corrupt: it overruns its image.")
         edges = edges[: len(edges) // 2 * 2]  # where each run of the object starts and ends
         left, right = (edges[0] // height, -(-edges[-1] // height)) if len(edges) else (0, 0)
-        lengths = np.diff(np.concatenate([[left * height], edges, [right * height]]))
+        lengths = np.diff(edges, prepend=left * height, append=right * height)
         columns = np.repeat(np.arange(len(lengths)) % 2 == 1, lengths).reshape(-1, height)
         top, skipped, rows, count = cv2.boundingRect(columns.view(np.uint8))
         if not rows:

@@ -17,7 +17,7 @@ _MIN_TIGHTNESS = 0.7
 
 def stability(scores: Float[np.ndarray, " pixels"], margin: float) -> float:
     """The IoU of the masks at the thresholds `margin` and `-margin`: 1 if no pixel is in doubt."""
-    return float((scores > margin).sum() / max((scores > -margin).sum(), 1))
+    return float((scores > margin).sum() / max(int((scores > -margin).sum()), 1))
 
 
 def accept(crop: Crop, scores: Float[np.ndarray, "side side"]) -> Bitmap | None:

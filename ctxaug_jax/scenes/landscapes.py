@@ -88,7 +88,7 @@ def _lay_out(rng: np.random.Generator) -> list[Band]:
     for ground, top in zip(grounds, tops, strict=True):
         straight = Terrain.ROAD in (ground, bands[-1][0]) or len(bands) == 1
         wave = 0 if straight else 0.012 * np.sin(x * rng.uniform(6, 14) + rng.uniform(0, 6))
-        bands.append((Terrain(ground), HEIGHT * (top + slope * x + wave)))
+        bands.append((Terrain(int(ground)), HEIGHT * (top + slope * x + wave)))
     return bands
 
 
