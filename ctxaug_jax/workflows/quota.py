@@ -48,14 +48,14 @@ class Quota:
         repeated = counts > (copies or 1)
         slots = paste.max_pastes * int(counts.sum())
         limit = max_uses or _default_limit(paste, copies, slots)
-        stock = np.bincount(paste.bank.entries["label"], minlength=len(paste.classes))
-        room, weights = _HEADROOM * limit * stock, paste.profile.weights * (stock > 0)
+        cutouts = np.bincount(paste.bank.entries["label"], minlength=len(paste.classes))
+        room, weights = _HEADROOM * limit * cutouts, paste.profile.weights * (cutouts > 0)
         shares = weights / weights.sum()
         if (slots * shares <= room).all():
             return cls(counts, repeated, limit, paste.max_pastes, paste.profile.weights)
         # What a rare class has no cut-outs for goes to others only as far as the copies need it.
-        needed = slots if copies else counts.sum()
-        total = float(min(max(np.minimum(slots * shares, room).sum(), needed), room.sum()))
+        needed = slots if copies else int(counts.sum())
+        total = min(max(float(np.minimum(slots * shares, room).sum()), needed), float(room.sum()))
         return cls(counts, repeated, limit, total / counts.sum(), _water_fill(shares, room, total))
 
     def budget(self, uses: Counter[int], rng: np.random.Generator) -> Budget:
@@ -77,6 +77,7 @@ def _water_fill(
     shares: Float[np.ndarray, " n"], room: Float[np.ndarray, " n"], total: float
 ) -> Float[np.ndarray, " n"]:
     """`minimum(level * shares, room)` at the level where that sums to `total`."""
-    levels = np.append(0, np.sort(room[shares > 0] / shares[shares > 0]))
+    full = room[shares > 0] / shares[shares > 0]
+    levels = np.append(0, np.sort(full))
     totals = np.minimum(levels[:, None] * shares[None], room[None]).sum(1)
     return np.minimum(np.interp(total, totals, levels) * shares, room)
