@@ -1,6 +1,7 @@
 """From labelled images to a trained detector, in a folder that the run can resume from."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import jax
 from pydantic import NonNegativeInt, PositiveInt
 
 from ctxaug_jax.core.errors import CtxaugError, listed
+from ctxaug_jax.core.sample import Record
 from ctxaug_jax.core.settings import Share, settings
 from ctxaug_jax.datasets.dataset import Dataset, label_map
 from ctxaug_jax.datasets.digests import describe_data, describe_masks
@@ -93,10 +95,7 @@ def train_detector(
         **({} if options.placement == "none" else {"masks_digest": describe_masks(data)}),
     }
     with open_run(out, run_identity(options, None if start else options.backbone, inputs)) as run:
-        if paste is None:
-            paste = made = make_copy_paste(whole, options, options.seed, held_out=held_out)
-            for shortage, names in (made.shortages() if made else {}).items():
-                logger.warning("%s: %s.", shortage, listed(names))
+        paste = paste or _make_paste(whole, options, held_out)
         photos = None
         if options.unlabelled:
             photos = label_photos(whole, options.unlabelled, options.teacher, held_out)
@@ -161,6 +160,15 @@ def _with_network_of(start: Detector, options: TrainDetectorSettings) -> TrainDe
             "settings out, or give the recipe that it was trained with."
         )
     return replace(options, network=start.network.settings)
+
+
+def _make_paste(
+    data: Dataset, options: TrainDetectorSettings, held_out: Sequence[Record]
+) -> Augmenter | None:
+    if paste := make_copy_paste(data, options, options.seed, held_out=held_out):
+        for shortage, names in paste.shortages().items():
+            logger.warning("%s: %s.", shortage, listed(names))
+    return paste
 
 
 def load_generated(path: Path, data: Dataset) -> Dataset:
