@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, overload
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from ctxaug_jax.core.errors import CtxaugError
 from ctxaug_jax.core.sample import Record, Sample
@@ -110,11 +110,14 @@ class CopyPaste:
         labels = np.unique(self.bank.entries["label"])
         return labels[self.profile.objects[labels] == 0].tolist()
 
+    @property
+    def cutouts_per_class(self) -> Int[np.ndarray, " classes"]:
+        return np.bincount(self.bank.entries["label"], minlength=len(self.classes))
+
     def shortages(self) -> dict[str, list[str]]:
         """The classes that are short of cut-outs, under a phrase for what each lacks."""
-        entries, size = self.bank.entries, len(self.classes)
-        counts = np.bincount(entries["label"], minlength=size)
-        fallback = np.bincount(entries["label"], entries["fallback"], size) > 0
+        entries, counts = self.bank.entries, self.cutouts_per_class
+        fallback = np.bincount(entries["label"], entries["fallback"], len(counts)) > 0
         wanted = (self.profile.weights > 0) & (self.profile.objects > 0)
         kinds = {
             "No cut-out, so not pasted": counts == 0,

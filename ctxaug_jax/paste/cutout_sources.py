@@ -107,6 +107,11 @@ def _with_classes_of(data: Dataset, donors: Dataset, asked_for: Sequence[str]) -
     names = [_spelled(name, data.classes) for name in donors.classes]
     present = sorted({label for record in donors.records for label in record.labels.tolist()})
     new = list(dict.fromkeys(names[k] for k in present if names[k] not in data.classes))
+    if unknown := [name for name in asked_for if name not in (*data.classes, *new)]:
+        raise CtxaugError(
+            f"There is no class {listed(unknown)}. The data has {listed(data.classes)}, "
+            f"and the cut-outs have {listed(names[k] for k in present)}."
+        )
     if asked_for or any(names[k] in data.classes for k in present):
         if left := [name for name in new if name not in asked_for]:
             logger.info("Not pasted, as the data lacks these classes: %s.", listed(left))

@@ -59,14 +59,12 @@ def _cutout(result: AugmentResult, index: int, uses: int) -> dict[str, Any]:
 def _summary(result: AugmentResult) -> dict[str, Any]:
     """What the first page shows above its cut-outs."""
     paste, training = result.paste, result.training
-    entries, size = paste.bank.entries, len(paste.classes)
     labels = np.concatenate([record.labels for record in training.records])
-    labelled, pasted = np.bincount(labels, minlength=size), result.per_class
-    available = np.bincount(entries["label"], minlength=size)
+    labelled, pasted = np.bincount(labels, minlength=len(paste.classes)), result.per_class
     commonest = [label for label in np.argsort(-pasted, kind="stable").tolist() if pasted[label]]
     table = paste.placements
     shown = _spread(result.pasted_into, _PAIRS)
-    rows = zip(paste.classes, labelled, available, pasted, strict=True)
+    rows = zip(paste.classes, labelled, paste.cutouts_per_class, pasted, strict=True)
     return {
         "result": result,
         "pseudo_report": PSEUDO_REPORT,
@@ -75,7 +73,7 @@ def _summary(result: AugmentResult) -> dict[str, Any]:
         "classes": [row for row in rows if any(row[1:])],
         "longest": (labelled + pasted).max(),
         "landings": [_landings(result, label) for label in sorted(commonest[:_LANDINGS])],
-        "estimated": int(entries["estimated"].sum()),
+        "estimated": int(paste.bank.entries["estimated"].sum()),
     }
 
 

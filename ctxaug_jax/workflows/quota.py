@@ -48,7 +48,7 @@ class Quota:
         repeated = counts > (copies or 1)
         slots = paste.max_pastes * int(counts.sum())
         limit = max_uses or _default_limit(paste, copies, slots)
-        cutouts = np.bincount(paste.bank.entries["label"], minlength=len(paste.classes))
+        cutouts = paste.cutouts_per_class
         room, weights = _HEADROOM * limit * cutouts, paste.profile.weights * (cutouts > 0)
         shares = weights / weights.sum()
         if (slots * shares <= room).all():

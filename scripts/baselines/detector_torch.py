@@ -11,7 +11,7 @@ from .fpn_torch import SIZE, Detector, decode, detection_loss
 from .resnet_torch import ResNet
 from .torch_tools import DEVICE, PLACE, Mode, prepare
 
-SLOTS, STEPS = 8, 3
+SLOTS, STEPS = 8, 3 if DEVICE == "cpu" else 50
 RATE, DECAY, MOMENTUM = 4e-3, 0.05, 0.9
 
 

@@ -9,7 +9,7 @@ import ctxaug_jax as ca
 
 from .jax_tools import prepare, stepping
 
-STEPS = 3
+STEPS = 3 if jax.default_backend() == "cpu" else 50
 
 
 def _first_batch(data: ca.Dataset, size: int, rows: int) -> ca.DetectionBatch:

@@ -37,6 +37,8 @@ def test_classes_are_matched_by_name_and_others_come_only_if_asked_for_or_alone(
     asked = ca.CopyPaste.fit(data, settings=ca.PasteSettings(classes=("truck",)), cutouts=donors)
     for paste in (asked, ca.CopyPaste.fit(data, cutouts=donors.subset([0]))):
         assert (paste.classes, names(paste)) == (("cat", "dog", "truck"), ["p1"])
+    with pytest.raises(ca.CtxaugError, match=r"'trukc'.*the cut-outs have 'truck', 'dog'"):
+        ca.CopyPaste.fit(data, settings=ca.PasteSettings(classes=("trukc",)), cutouts=donors)
 
 
 def test_confirmed_generated_objects_get_masks_and_are_pasted(tmp_path, monkeypatch):
