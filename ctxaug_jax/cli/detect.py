@@ -29,7 +29,7 @@ def run(
         split: Only this split. The default is every image.
         draw: Also write each image with its boxes, into this folder.
         draw_above: The least score of a box that is drawn. The results keep all down to 0.01.
-        precision: Of activations. `auto` is bfloat16 on an accelerator, and float32 on a CPU.
+        precision: Of activations. `auto` is bfloat16 where that is faster, and else float32.
     """
     with backend.precision(precision):
         detections = detect(model, data, out, split, draw, draw_above, images)

@@ -44,7 +44,7 @@ def run(
         seeds: The seeds to run.
         steps: The length of each detector's training.
         backbone: Each detector's ImageNet ResNet.
-        precision: Of activations. `auto` is bfloat16 on an accelerator, and float32 on a CPU.
+        precision: Of activations. `auto` is bfloat16 where that is faster, and else float32.
         part: `2 3` runs the second third of the grid, for one of three machines.
     """
     flags = {"data": data, "split": split, "test_data": test_data, "test_split": test_split}

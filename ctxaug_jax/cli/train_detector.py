@@ -35,7 +35,7 @@ def run(
         validation_split: The split whose mAP is logged. The default is the one named for that.
         config: A YAML recipe of settings. Flags override it.
         settings: How to train.
-        precision: Of activations. `auto` is bfloat16 on an accelerator, and float32 on a CPU.
+        precision: Of activations. `auto` is bfloat16 where that is faster, and else float32.
         hosts: For training on several machines.
     """
     join_hosts(hosts)

@@ -37,7 +37,7 @@ def run(
         split: The split to learn from. The default is the one named for training.
         config: A YAML recipe of settings. Flags override it.
         settings: How to train.
-        precision: Of activations. `auto` is bfloat16 on an accelerator, and float32 on a CPU.
+        precision: Of activations. `auto` is bfloat16 where that is faster, and else float32.
         hosts: For training on several machines.
     """
     join_hosts(hosts)

@@ -40,6 +40,7 @@ class _Description:
     network: NetworkSettings
     pixel_range: PixelRange | None = None
     match_iou: float = LossSettings().match_iou
+    bfloat16_backbone: bool = False
 
 
 @partial(jax.jit, static_argnames=("network", "max_detections"))
@@ -121,6 +122,7 @@ class Detector:
             network=self.network.settings,
             pixel_range=self.pixel_range,
             match_iou=self.network.match_iou,
+            bfloat16_backbone=self.network.bfloat16_backbone,
         )
         save_model(folder, _KIND, description, self.variables)
 
@@ -152,7 +154,11 @@ def load_detector(folder: str | AnyPath) -> Detector:
     """Open a folder that `train-detector` or `Detector.save` wrote."""
     about, variables = load_model(folder, _KIND, _Description)
     network = DetectorNetwork(
-        len(about.classes), about.architecture, about.network, match_iou=about.match_iou
+        len(about.classes),
+        about.architecture,
+        about.network,
+        match_iou=about.match_iou,
+        bfloat16_backbone=about.bfloat16_backbone,
     )
     with checking_weights(folder):
         images = jax.ShapeDtypeStruct((1, *[about.network.input_size] * 2, 3), np.uint8)

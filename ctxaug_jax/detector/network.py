@@ -59,6 +59,7 @@ class DetectorNetwork(nn.Module):
         settings: The shape of the rest.
         frozen_norms: The parts of the backbone whose batch norm never trains.
         match_iou: The IoU at which its anchors were matched to objects in training.
+        bfloat16_backbone: As in `DetectorSettings`.
     """
 
     classes: int
@@ -66,6 +67,7 @@ class DetectorNetwork(nn.Module):
     settings: NetworkSettings = NetworkSettings()
     frozen_norms: tuple[str, ...] = ()
     match_iou: float = LossSettings().match_iou
+    bfloat16_backbone: bool = False
 
     @nn.compact
     def __call__(self, images: Num[Array, "batch size size 3"], train: bool = False) -> Predictions:
@@ -73,7 +75,9 @@ class DetectorNetwork(nn.Module):
         if images.shape[1] != shape.size:
             square = (images.shape[0], shape.size, shape.size, 3)
             images = jax.image.resize(images.astype(jnp.float32), square, "bilinear")
-        backbone = ResNet(self.architecture, self.frozen_norms, name="backbone")
+        backbone = ResNet(
+            self.architecture, self.frozen_norms, bfloat16=self.bfloat16_backbone, name="backbone"
+        )
         stages = list(backbone(normalise(images), train).values())[shape.first_stage - 1 :]
         neck = BlitzNet if shape.neck == "resskip" else FPN
         per_cell = len(shape.aspects) + 1

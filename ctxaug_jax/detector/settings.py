@@ -57,6 +57,8 @@ class DetectorSettings:
     """An ImageNet ResNet: its name on Hugging Face, or a .safetensors file."""
     frozen_stages: Annotated[int, Field(ge=0, le=4)] = 4
     """How many of the backbone's stages keep their weights. They cost only a forward pass."""
+    bfloat16_backbone: bool = True
+    """With all four stages frozen, run them in bfloat16 on a CPU that has it, in detection too."""
     train_batch_norm: bool = False
     """Let the backbone's other stages normalise by the batch, and not by ImageNet's statistics."""
     batch_norm_groups: PositiveInt = 1

@@ -34,8 +34,10 @@ def make_network(
     classes: int, architecture: Architecture, settings: DetectorSettings
 ) -> DetectorNetwork:
     frozen_norms = first_stages(settings.frozen_stages if settings.train_batch_norm else 4)
-    match_iou = settings.loss.match_iou
-    return DetectorNetwork(classes, architecture, settings.network, frozen_norms, match_iou)
+    bfloat16 = settings.bfloat16_backbone and settings.frozen_stages == 4
+    return DetectorNetwork(
+        classes, architecture, settings.network, frozen_norms, settings.loss.match_iou, bfloat16
+    )
 
 
 def init_neck(network: DetectorNetwork, seed: int) -> dict[str, Any]:

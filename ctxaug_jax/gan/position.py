@@ -88,7 +88,7 @@ def detector_loss(
         )
         pixels, boxes = augment(jax.random.split(key, len(pixels)), pixels, layout.boxes)
         layout = layout._replace(boxes=boxes)
-    predictions: Any = detector.apply(variables, pixels)
+    predictions: Any = detector.clone(bfloat16_backbone=False).apply(variables, pixels)
     return position_loss(predictions, layout, settings.position, detector.match_iou)
 
 

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import cache
+from pathlib import Path
 from typing import Literal, get_args
 
 import jax
@@ -24,13 +26,21 @@ def on_cpu() -> bool:
     return (target_platform.value or jax.default_backend()) == "cpu"
 
 
+@cache
+def cpu_has_bfloat16() -> bool:
+    """Whether Linux lists the x86 instructions for it, which Zen 4 and Sapphire Rapids brought."""
+    info = Path("/proc/cpuinfo")
+    return info.exists() and "avx512_bf16" in info.read_text()
+
+
 @contextmanager
 def precision(name: Precision) -> Iterator[None]:
     """Choose the arithmetic of the networks that are run within. Weights are always float32.
 
     Args:
-        name: `auto` is bfloat16 on an accelerator and float32 on a CPU. There, `bfloat16` rounds
-            only the factors of matrix products, since nothing else is faster in it.
+        name: `auto` is bfloat16 on an accelerator. On a CPU it is float32, but for a detector's
+            frozen backbone if the processor has bfloat16. There, `bfloat16` also rounds the
+            factors of all matrix products, since nothing else is faster in it.
     """
     if name not in get_args(Precision):
         raise CtxaugError(f"The precision must be one of {get_args(Precision)}, not {name!r}.")
@@ -46,6 +56,13 @@ def precision(name: Precision) -> Iterator[None]:
 def compute_dtype() -> DTypeLike:
     """The type of activations."""
     return jnp.float32 if on_cpu() or _precision.value == "float32" else jnp.bfloat16
+
+
+def frozen_backbone_dtype() -> DTypeLike:
+    """The type of activations in a backbone that needs no gradients."""
+    # An exported program may run on another processor.
+    is_fast = target_platform.value is None and cpu_has_bfloat16()
+    return jnp.bfloat16 if is_fast and _precision.value != "float32" else compute_dtype()
 
 
 def describe_precision() -> str:

@@ -19,6 +19,8 @@ FeatureMap = Float[Array, "batch _ _ _"]
 
 # With fewer input channels, rearranging the input costs more than the product saves.
 _MIN_PRODUCT_CHANNELS = 32
+# Up to this side, a product in bfloat16 is faster than Winograd's, which needs float32's digits.
+_MAX_BFLOAT16_SIDE = 6
 _LAYOUT = ("NHWC", "HWIO", "NHWC")
 
 
@@ -33,8 +35,10 @@ def convolve(
         return product(x[:, ::stride, ::stride], kernel[0, 0])
     if on_cpu() and inputs >= _MIN_PRODUCT_CHANNELS:
         fits_winograd = size == 3 and stride == 1 and outputs >= _MIN_PRODUCT_CHANNELS
+        fits_winograd &= x.dtype != jnp.bfloat16 or x.shape[1] > _MAX_BFLOAT16_SIDE
         if fits_winograd and (tile := winograd.best_tile(*x.shape[:3])):
-            return winograd.convolve(x, kernel, tile)
+            dtype = jnp.promote_types(x.dtype, jnp.float32)
+            return winograd.convolve(x.astype(dtype), kernel.astype(dtype), tile)
         return product(_patches(x, size, stride), kernel.reshape(-1, outputs))
     padding = [(size // 2, size // 2)] * 2
     return jax.lax.conv_general_dilated(x, kernel, (stride, stride), padding, None, None, _LAYOUT)

@@ -20,9 +20,10 @@ def _weights_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, 
 def product(
     x: Float[Array, "*axes inputs"], matrix: Float[Array, "inputs outputs"]
 ) -> Float[Array, "*axes outputs"]:
-    """`x @ matrix`. Under `jax.default_matmul_precision("bfloat16")`, both are rounded first."""
+    """`x @ matrix`, in float32 or wider. A default matmul precision of bfloat16 rounds both."""
     rows, matrix = x.reshape(-1, len(matrix)), _weights(matrix)
     # XLA's CPU back end passes over that setting, though its bfloat16 kernels are twice as fast.
     if jax.default_matmul_precision.value == "bfloat16":
         rows, matrix = rows.astype(jnp.bfloat16), matrix.astype(jnp.bfloat16)
-    return jnp.matmul(rows, matrix, preferred_element_type=x.dtype).reshape(*x.shape[:-1], -1)
+    dtype = jnp.promote_types(x.dtype, jnp.float32)
+    return jnp.matmul(rows, matrix, preferred_element_type=dtype).reshape(*x.shape[:-1], -1)

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Num
 
-from ctxaug_jax.networks.backend import compute_dtype, on_cpu
+from ctxaug_jax.networks.backend import compute_dtype, frozen_backbone_dtype, on_cpu
 from ctxaug_jax.networks.conv import Conv, add_bias, max_pool
 
 IMAGENET_MEAN = np.array([0.485, 0.456, 0.406], np.float32) * 255
@@ -113,12 +113,13 @@ class Block(nn.Module):
             layers = [(self.width, 1, 1), (self.width, 3, self.stride), (4 * self.width, 1, 1)]
         else:
             layers = [(self.width, 3, self.stride), (self.width, 3, 1)]
-        y = x
+        y, dtype = x, x.dtype  # On a CPU, a layer gives float32 for bfloat16 too.
         for number, layer in enumerate(layers, 1):
-            y = ConvNorm(*layer, name=f"layer{number}")(y if number == 1 else nn.relu(y), train)
+            y = y if number == 1 else nn.relu(y).astype(dtype)
+            y = ConvNorm(*layer, name=f"layer{number}")(y, train)
         if self.stride != 1 or x.shape[-1] != y.shape[-1]:
             x = ConvNorm(y.shape[-1], 1, self.stride, name="shortcut")(x, train)
-        return nn.relu(x + y)
+        return nn.relu(x + y).astype(dtype)
 
 
 class ResNet(nn.Module):
@@ -129,11 +130,13 @@ class ResNet(nn.Module):
         frozen: Names of parts (`stem`, `stage1`, ...) whose batch norm never trains. Hold their
             weights fixed with `create_state(frozen=...)`; no gradient is then computed for them.
         with_stem: Put the stem's map first, as `stem`, at a stride of 2.
+        bfloat16: Run the stages in it also on a CPU that has it. Gradients would be slow.
     """
 
     architecture: Architecture
     frozen: tuple[str, ...] = ()
     with_stem: bool = False
+    bfloat16: bool = False
 
     @nn.compact
     def __call__(
@@ -142,7 +145,8 @@ class ResNet(nn.Module):
         shape = self.architecture
         x = ConvNorm(shape.width, 7, 2, name="stem")(x, train and "stem" not in self.frozen)
         maps = {"stem": nn.relu(x)} if self.with_stem else {}
-        x = nn.relu(max_pool(x))
+        dtype = x.dtype
+        x = nn.relu(max_pool(x)).astype(frozen_backbone_dtype() if self.bfloat16 else dtype)
         for index, count in enumerate(shape.blocks):
             stage = f"stage{index + 1}"
             for number in range(count):
@@ -150,7 +154,7 @@ class ResNet(nn.Module):
                 name = f"{stage}_block{number}"
                 block = Block(shape.width << index, shape.bottleneck, stride, name=name)
                 x = block(x, train and stage not in self.frozen)
-            maps[stage] = x
+            maps[stage] = x.astype(dtype)
         return maps
 
 

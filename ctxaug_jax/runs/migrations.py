@@ -37,6 +37,7 @@ class _Change(NamedTuple):
 
 _CHANGES = (
     _Change("train_batch_norm", {"batch_norm_groups": 1}),
+    _Change("train_batch_norm", {"bfloat16_backbone": False}, signs=("bfloat16_backbone",)),
     _Change(
         "paste.max_pastes",
         added={

@@ -52,7 +52,7 @@ class FrozenBackbone:
     def __init__(self, network: DetectorNetwork, variables: Variables) -> None:
         self._unused = unused = network.settings.first_stage - 1
         self._weights = jax.device_put({k: tree["backbone"] for k, tree in variables.items()})
-        apply: Any = ResNet(network.architecture).apply
+        apply: Any = ResNet(network.architecture, bfloat16=network.bfloat16_backbone).apply
         self._apply = jax.jit(lambda weights, x: [*apply(weights, normalise(x)).values()][unused:])
 
     def stages(self, batches: Sequence[ExperimentData]) -> list[Stages]:

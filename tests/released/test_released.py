@@ -81,8 +81,10 @@ def test_a_run_goes_on_from_its_checkpoint(expected, caplog):
     caplog.set_level("INFO", "ctxaug_jax")
     before = safetensors.numpy.load_file("detector/model.safetensors")
     settings = ca.load_settings(ca.TrainDetectorSettings, "recipe.yaml")
-    ca.train_detector(ca.load_dataset("data"), "detector", settings)
+    assert not ca.load_detector("detector").network.bfloat16_backbone
+    resumed = ca.train_detector(ca.load_dataset("data"), "detector", settings)
     assert "Resumed from step 2 of 3" in caplog.text
+    assert not resumed.network.bfloat16_backbone
     for name, weights in safetensors.numpy.load_file("detector/model.safetensors").items():
         np.testing.assert_allclose(weights, before[name], atol=1e-4)
 
