@@ -6,6 +6,7 @@
 # The paper gives no widths, rates, weights or run lengths, so those are the defaults.
 # docs/gan.md has what it reaches.
 window: null
+truncation: null
 generator:
   size: 64
   conditioning: mask

@@ -8,7 +8,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Int, UInt8
+from jaxtyping import Array, ArrayLike, Float, Int, UInt8
 
 from ctxaug_jax.core.settings import settings
 from ctxaug_jax.datasets.images.pixel_range import PixelRange
@@ -38,6 +38,7 @@ class _Description:
     pixel_range: PixelRange | None = None
     window: tuple[float, float] | None = None
     has_confirming_detector: bool = False
+    truncation: float = 1.0
 
 
 @partial(jax.jit, static_argnames="generator")
@@ -47,9 +48,12 @@ def _draw(
     layouts: Layout,
     key: Array,
     numbers: Int[Array, " batch"],
+    truncation: Float[ArrayLike, ""] = 1.0,
 ) -> UInt8[Array, "batch size size 3"]:
     keys = jax.vmap(partial(jax.random.fold_in, key))(numbers)
     latents = jax.vmap(partial(sample_latents, size=generator.settings.size))(keys, layouts)
+    scene, objects = truncation * latents.scene, truncation * latents.objects
+    latents = latents._replace(scene=scene, objects=objects)
     images: Any = generator.apply(variables, latents, layouts)
     return jnp.round(127.5 * (images + 1)).astype(jnp.uint8)
 
@@ -70,6 +74,7 @@ class Gan:
         pixel_range: How the training images were mapped to 8 bits, if they had more.
         window: As in `GanSettings`.
         confirming_detector: One that did not steer the generator, to confirm its labels.
+        truncation: What the latents of the scene and the objects are scaled by in drawing.
     """
 
     generator: Generator
@@ -83,6 +88,7 @@ class Gan:
     pixel_range: PixelRange | None = None
     window: tuple[float, float] | None = None
     confirming_detector: Detector | None = None
+    truncation: float = 1.0
 
     @property
     def size(self) -> int:
@@ -98,14 +104,14 @@ class Gan:
 
         An image depends on its layout, the seed, and its number: `first` plus its row.
         """
-        mesh, variables = self._on_devices
+        (mesh, variables), key = self._on_devices, jax.random.key(seed)
         rows, count = self.batch_size, len(layouts.labels)
         padded = -(-count // rows) * rows
         work = jax.tree.map(partial(pad_rows, count=padded), (layouts, first + np.arange(count)))
         images = [np.zeros((0, self.size, self.size, 3), np.uint8)]
         for start in range(0, count, rows):
             part, numbers = shard(jax.tree.map(lambda x, at=start: x[at : at + rows], work), mesh)
-            images.append(_draw(self.generator, variables, part, jax.random.key(seed), numbers))
+            images.append(_draw(self.generator, variables, part, key, numbers, self.truncation))
         return np.concatenate(images)[:count]
 
     def save(self, folder: str | Path) -> None:
@@ -123,6 +129,7 @@ class Gan:
             pixel_range=self.pixel_range,
             window=self.window,
             has_confirming_detector=self.confirming_detector is not None,
+            truncation=self.truncation,
         )
         save_model(
             folder, _KIND, description, {**self.variables, "layouts": self.layouts._asdict()}
@@ -153,6 +160,7 @@ def load_gan(folder: str | Path) -> Gan:
         flip=about.flip,
         pixel_range=about.pixel_range,
         window=about.window,
+        truncation=about.truncation,
         detector=load_detector(steering) if about.has_detector else None,
         confirming_detector=load_detector(confirming) if about.has_confirming_detector else None,
     )

@@ -111,6 +111,8 @@ class GanSettings:
     """Updates of the generator in a step."""
     average_decay: Annotated[float, Field(ge=0, lt=1)] = 0.995
     """The decay of the EMA of the generator's weights, which images are drawn with."""
+    truncation: Annotated[float, Field(gt=0, le=1)] | None = 0.5
+    """Draw with the latents scaled by this, for truer objects and less variety. None is as 1."""
     generator: GeneratorSettings = GeneratorSettings()
     critic: CriticSettings = CriticSettings()
     position: PositionSettings = PositionSettings()

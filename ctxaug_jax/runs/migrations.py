@@ -73,6 +73,7 @@ _CHANGES = (
         defaults={"steps": 2000},
         signs=("window", "critic.backbone", "detectors.steps"),
     ),
+    _Change("critic.gradient_penalty", {"truncation": None}, signs=("truncation",)),
 )
 
 

@@ -47,6 +47,8 @@ class GenerateSettings:
     """Every label needs a detection with this score, and every such detection a label."""
     min_share: Annotated[float, Field(gt=0, le=1)] = 0.02
     """Give up, and write nothing, if under this share is confirmed after ten should have been."""
+    truncation: Annotated[float, Field(gt=0, le=1)] | None = None
+    """Lower gives truer objects, and higher more variety. The default is the generator's own."""
     keep_all: bool = False
     """Keep images whether or not their labels hold. For study, not for training."""
     seed: Seed = 0
@@ -146,6 +148,7 @@ def draw_samples(
     detector: Detector | None = None,
 ) -> Iterator[tuple[Sample, LabelCheck | None]]:
     """Yield generated samples without end, unfiltered, each with its `LabelCheck`."""
+    gan = replace(gan, truncation=options.truncation or gan.truncation)
     known = gan.layouts if boxes is None else _given_layouts(boxes.training_split(), gan)
     if detector:
         detector.require_classes(gan.classes[k] for k in np.unique(known.labels[known.valid]))

@@ -90,6 +90,7 @@ def train_gan(
                 pixel_range=data.pixel_range,
                 window=options.window,
                 confirming_detector=confirming,
+                truncation=options.truncation or 1.0,
             )
 
         def show(state: GanState, step: int) -> None:

@@ -101,7 +101,7 @@ def test_a_run_from_before_the_windows_and_the_projected_critic_goes_on(
     job, model, tmp_path, capsys
 ):
     def as_then(settings):
-        for name in ("classes", "window", "detectors"):
+        for name in ("classes", "window", "detectors", "truncation"):
             del settings[name]
         for name in ("backbone", "upsample", "loss", "augment"):
             del settings["critic"][name]
@@ -114,6 +114,20 @@ def test_a_run_from_before_the_windows_and_the_projected_critic_goes_on(
     flags = "--config", tmp_path / "recipe.yaml", "--detector", job / "detector", "--out", out
     assert main(["train-gan", *map(str, (job / "data", *flags))]) == 0
     assert "Resumed from step 6" in capsys.readouterr().err
+    assert ca.load_gan(out).truncation == 1
+
+
+def test_truncation_is_stored_and_brings_two_draws_closer(gan, tmp_path):
+    def change(name, **options):
+        images = []
+        for seed in (0, 1):
+            settings = ca.GenerateSettings(keep_all=True, seed=seed, **options)
+            ca.generate(gan, tmp_path / f"{name}{seed}", 8, settings, boxes=squares([0]))
+            images.append([one.image for one in ca.load_dataset(tmp_path / f"{name}{seed}")])
+        return np.abs(np.subtract(*images, dtype=int)).mean()
+
+    assert gan.truncation == SETTINGS.truncation
+    assert change("low", truncation=0.1) < change("default") < change("whole", truncation=1)
 
 
 def test_one_command_trains_both_detectors_on_the_chosen_classes(
