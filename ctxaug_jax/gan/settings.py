@@ -28,8 +28,8 @@ class CriticSettings:
 
     backbone: str | None = "timm/resnet18.a1_in1k"
     """A frozen ImageNet ResNet whose features it sees. None gives a patch critic on pixels."""
-    upsample: bool = False
-    """Show the backbone images of twice the side, which takes four times its work."""
+    upsample: bool = True
+    """Show the backbone images of twice the side, nearer to the size that it learned from."""
     loss: Literal["wgan-gp", "hinge"] = "wgan-gp"
     """The adversarial loss."""
     augment: bool = True
@@ -93,7 +93,7 @@ class GanSettings:
     window: tuple[Annotated[float, Field(ge=1)], float] | None = (1.15, 1.9)
     """Learn from square windows around objects, from so many times an object's longer side to so
     many. None learns from whole images."""
-    steps: PositiveInt = 4000
+    steps: PositiveInt = 3000
     """The length of the run, over both steps of the method. The schedules stretch with it."""
     batch_size: PositiveInt = 16
     """Images an update, over all devices and hosts."""

@@ -73,7 +73,12 @@ _CHANGES = (
         defaults={"steps": 2000},
         signs=("window", "critic.backbone", "detectors.steps"),
     ),
-    _Change("critic.gradient_penalty", {"truncation": None}, signs=("truncation",)),
+    _Change(
+        "critic.gradient_penalty",
+        added={"truncation": None},
+        defaults={"steps": 4000, "critic.upsample": False},
+        signs=("truncation",),
+    ),
 )
 
 
