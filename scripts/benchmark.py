@@ -98,7 +98,7 @@ ROWS = {
         ("detector_torch:detect",),
     ),
     "gan_step": Row(
-        "Update the GAN's generator and its patch critic, on 16 images of 64 x 64",
+        "Update the GAN's generator and its critic, on 16 images of 64 x 64",
         "gan_ours:step",
         ("gan_torch:step",),
     ),

@@ -1,4 +1,4 @@
-"""torchvision's bottleneck ResNet, under the names that the Flax one has."""
+"""torchvision's ResNet, under the names that the Flax one has."""
 
 from collections.abc import Sequence
 
@@ -22,34 +22,37 @@ class ConvNorm(nn.Module):
 
 
 class Block(nn.Module):
-    """A bottleneck."""
+    """A residual block."""
 
-    def __init__(self, inputs: int, width: int, stride: int) -> None:
+    def __init__(self, inputs: int, width: int, stride: int, bottleneck: bool) -> None:
         super().__init__()
-        self.layer1 = ConvNorm(inputs, width, 1)
-        self.layer2 = ConvNorm(width, width, 3, stride)
-        self.layer3 = ConvNorm(width, 4 * width, 1)
-        changes = stride != 1 or inputs != 4 * width
-        self.shortcut = ConvNorm(inputs, 4 * width, 1, stride) if changes else nn.Identity()
+        self.outputs = 4 * width if bottleneck else width
+        self.layer1 = ConvNorm(inputs, width, *((1, 1) if bottleneck else (3, stride)))
+        self.layer2 = ConvNorm(width, width, 3, stride if bottleneck else 1)
+        self.layer3 = ConvNorm(width, self.outputs, 1) if bottleneck else None
+        changes = stride != 1 or inputs != self.outputs
+        self.shortcut = ConvNorm(inputs, self.outputs, 1, stride) if changes else nn.Identity()
 
     def forward(self, x: Tensor) -> Tensor:
-        y = self.layer3(self.layer2(self.layer1(x).relu_()).relu_())
+        y = self.layer2(self.layer1(x).relu_())
+        y = self.layer3(y.relu_()) if self.layer3 else y
         return y.add_(self.shortcut(x)).relu_()
 
 
 class ResNet(nn.Module):
     """Maps RGB from 0 to 255 to the outputs of the four stages. The default is ResNet-50."""
 
-    def __init__(self, blocks: Sequence[int] = (3, 4, 6, 3), width: int = 64) -> None:
+    def __init__(
+        self, blocks: Sequence[int] = (3, 4, 6, 3), width: int = 64, bottleneck: bool = True
+    ) -> None:
         super().__init__()
         self.stem, self.stages, inputs = ConvNorm(3, width, 7, 2), [], width
         for index, count in enumerate(blocks):
             self.stages.append(nn.ModuleList())
             for number in range(count):
-                self.stages[-1].append(
-                    Block(inputs, width << index, 2 if index and not number else 1)
-                )
-                inputs = 4 * width << index
+                block = Block(inputs, width << index, 2 if index and not number else 1, bottleneck)
+                self.stages[-1].append(block)
+                inputs = block.outputs
             self.add_module(f"stage{index + 1}_block", self.stages[-1])
         for name, values in (("mean", MEAN), ("std", STD)):
             self.register_buffer(name, torch.tensor(values).view(1, 3, 1, 1), persistent=False)
