@@ -1,36 +1,36 @@
 """Measure generators on the layouts of held-out images, beside the real windows of those layouts.
 
-    python -m scripts.analysis.gan_quality DATA --split test --models GAN [GAN ...] --judge JUDGE
+    python -m scripts.analysis.gan_quality DATA --split test --models GAN [GAN ...] [--judge JUDGE]
 
 Nothing is filtered. The judge is a folder from `train-detector`, or a detector on Hugging Face such
 as facebook/detr-resnet-50, which needs PyTorch and transformers. No part of it should have helped
-to train the generators.
+to train the generators. Tune without it, by KID on DINOv2's features of a validation split.
 """
 
 import json
 import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # PyTorch needs some of the GPU too.
 
 import cv2
-import jax
 import numpy as np
 import tyro
 
 import ctxaug_jax as ca
 from ctxaug_jax.core.boxes import iou
 from ctxaug_jax.evaluation.generated import confirm
-from ctxaug_jax.networks.pretrained import load_backbone
-from ctxaug_jax.networks.resnet import IMAGENET_MEAN, IMAGENET_STD, ResNet, normalise
+from ctxaug_jax.networks.resnet import IMAGENET_MEAN, IMAGENET_STD
 from ctxaug_jax.reports.sheets import save_sheet, with_boxes
+from ctxaug_jax.teacher.features import extract_features, load_backbone_weights
 from scripts.analysis.image_metrics import edge_strengths, kernel_distance
 
 MIN_SCORE = ca.GenerateSettings().min_score
-FEATURE_SIDE, JUDGE_SIDE, BATCH, SHOWN = 128, 320, 50, 12
+FEATURE_SIDE, JUDGE_SIDE, BATCH, SHOWN = 112, 320, 50, 12
 VOC_TO_COCO = {
     "aeroplane": "airplane",
     "diningtable": "dining table",
@@ -97,17 +97,12 @@ def as_samples(images: np.ndarray, layouts: ca.Layout) -> list[ca.Sample]:
 
 
 def feature_extractor(backbone: str) -> Callable[[np.ndarray], np.ndarray]:
-    architecture, variables = load_backbone(backbone)
-    variables = jax.device_put(variables)
-
-    @jax.jit
-    def pooled(variables: dict, images: np.ndarray) -> jax.Array:
-        maps = ResNet(architecture).apply(variables, normalise(images))
-        return maps["stage4"].astype(np.float32).mean((1, 2))
+    weights = load_backbone_weights(backbone)
 
     def extract(images: np.ndarray) -> np.ndarray:
         parts = np.split(enlarged(images, FEATURE_SIDE), len(images) // BATCH)
-        return np.concatenate([pooled(variables, part) for part in parts])
+        patches = np.concatenate([extract_features(weights, part) for part in parts])
+        return patches.mean((1, 2), np.float32)
 
     return extract
 
@@ -127,6 +122,23 @@ def judged(samples: Sequence[ca.Sample], judge: ca.Detector, classes: Sequence[s
     }
 
 
+def judged_row(
+    samples: Sequence[ca.Sample], judge: ca.Detector, gan: ca.Gan | None, classes: Sequence[str]
+) -> dict[str, float]:
+    """What the judge finds, and how often it confirms what `generate` would keep."""
+    results = judged(samples, judge, classes)
+    row = {
+        "boxes": len(results["found"]),
+        "boxes_found": results["found"].mean(),
+        "iou_of_found": results["iou"][results["found"]].mean(),
+        "images_confirmed": results["confirmed"].mean(),
+    }
+    if own := gan and (gan.confirming_detector or gan.detector):
+        kept = judged(samples, own, classes)["confirmed"]
+        row |= {"kept": kept.mean(), "kept_confirmed": results["confirmed"][kept].mean()}
+    return row
+
+
 def nearest(features: np.ndarray, others: np.ndarray) -> tuple[np.ndarray, float]:
     """Each row's most similar among the others, and the mean cosine distance to it."""
     ours, theirs = (one / np.linalg.norm(one, axis=1, keepdims=True) for one in (features, others))
@@ -139,12 +151,13 @@ def main(
     /,
     *,
     models: tuple[Path, ...],
-    judge: str,
+    judge: str | None = None,
+    truncations: tuple[float, ...] = (),
     split: str | None = None,
     training_data: str | None = None,
     training_split: str | None = None,
     images: int = 1000,
-    backbone: str = "timm/resnet50.a1_in1k",
+    backbone: str = ca.TeacherSettings().backbone,
     sheet: Path | None = None,
 ) -> None:
     """Print a line of JSON for the real windows, and one for each generator.
@@ -153,20 +166,25 @@ def main(
         data: The data set, with the generators' classes.
         models: Models from `train-gan`, all of one size, window and set of classes.
         judge: A model from `train-detector`, or the name of one on Hugging Face.
+        truncations: Measure each generator at these, in place of its own.
         split: A split that no model has learned from.
         training_data: What they learned from, for nearest neighbours. The default is `data`.
         training_split: Its split.
         images: How many layouts to draw, as a multiple of 50.
-        backbone: The ResNet whose pooled features KID and the nearest neighbours compare.
+        backbone: The DINOv2 whose pooled features KID and the nearest neighbours compare.
         sheet: A picture: the first real windows, then for each generator two draws of their
             layouts, and the training windows that are nearest to the second.
     """
     if not (split or training_data):
         sys.exit("Name a held-out split with --split, or the training data with --training-data.")
     ca.reuse_freed_memory()
-    detector = ca.load_detector(judge) if Path(judge).is_dir() else HubJudge(judge)
-    gans, features = {str(path): ca.load_gan(path) for path in models}, feature_extractor(backbone)
-    first = gans[str(models[0])]
+    detector = judge and (ca.load_detector(judge) if Path(judge).is_dir() else HubJudge(judge))
+    gans = {
+        f"{path} at {truncation}": replace(gan, truncation=truncation)
+        for path, gan in zip(models, map(ca.load_gan, models), strict=True)
+        for truncation in truncations or [gan.truncation]
+    }
+    first, features = next(iter(gans.values())), feature_extractor(backbone)
     real, layouts = real_examples(ca.load_dataset(data, split), first, images)
     training = ca.load_dataset(training_data or data, training_split).training_split()
     known, _ = real_examples(training, first, 2 * images)
@@ -177,18 +195,15 @@ def main(
     for name, gan in {"real": None, **gans}.items():
         drawn = gan.draw(layouts) if gan else real
         samples, of_drawn = as_samples(drawn, layouts), features(drawn)
-        results = judged(samples, detector, first.classes)
         neighbours, distance = nearest(of_drawn, of_known)
         edges = [edge for one in samples for edge in edge_strengths(one.image, one.boxes)]
         row = {
-            "boxes": len(results["found"]),
-            "boxes_found": results["found"].mean(),
-            "iou_of_found": results["iou"][results["found"]].mean(),
-            "images_confirmed": results["confirmed"].mean(),
             "edge_ratio": np.mean(edges) / np.mean(true_edges),
             "kid": kernel_distance(of_real, of_drawn) if gan else 0,
             "distance_to_training": distance,
         }
+        if detector:
+            row |= judged_row(samples, detector, gan, first.classes)
         shown = zip(drawn[:SHOWN], *layouts, strict=False)
         boxed = [with_boxes(*one, classes=first.classes) for one in shown]
         if gan is None:
@@ -197,9 +212,6 @@ def main(
             again = gan.draw(layouts, seed=1)
             row["change_between_draws"] = np.abs(again.astype(int) - drawn).mean()
             cells += [*again[:SHOWN], *boxed, *known[neighbours[:SHOWN]]]
-            if own := gan.confirming_detector or gan.detector:
-                kept = judged(samples, own, first.classes)["confirmed"]
-                row |= {"kept": kept.mean(), "kept_confirmed": results["confirmed"][kept].mean()}
         print(json.dumps({"model": name} | {k: round(float(v), 4) for k, v in row.items()}))
     if sheet:
         save_sheet(cells, SHOWN, sheet)
