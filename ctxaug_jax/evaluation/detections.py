@@ -36,8 +36,8 @@ class ClassScore:
 
     ap: float
     objects: int
-    recall: Float[np.ndarray, " points"]
-    precision: Float[np.ndarray, " points"]
+    recall: Float[np.ndarray, " points"] = field(repr=False)
+    precision: Float[np.ndarray, " points"] = field(repr=False)
 
 
 @dataclass(frozen=True)
