@@ -52,7 +52,7 @@ def _draw(
 ) -> UInt8[Array, "batch size size 3"]:
     keys = jax.vmap(partial(jax.random.fold_in, key))(numbers)
     latents = jax.vmap(partial(sample_latents, size=generator.settings.size))(keys, layouts)
-    scene, objects = truncation * latents.scene, truncation * latents.objects
+    scene, objects = latents.scene * truncation, latents.objects * truncation
     latents = latents._replace(scene=scene, objects=objects)
     images: Any = generator.apply(variables, latents, layouts)
     return jnp.round(127.5 * (images + 1)).astype(jnp.uint8)
