@@ -7,9 +7,7 @@ import jax
 
 import ctxaug_jax as ca
 
-from .jax_tools import prepare, stepping
-
-STEPS = 3 if jax.default_backend() == "cpu" else 50
+from .jax_tools import prepare, stepping, steps_a_turn
 
 
 def _first_batch(data: ca.Dataset, size: int, rows: int) -> ca.DetectionBatch:
@@ -21,16 +19,17 @@ def step(inputs: Path) -> tuple[str, Callable[[], int]]:
     note, data, settings = prepare(), ca.load_dataset(inputs), ca.TrainDetectorSettings()
     network, state = ca.init_detector(len(data.classes), settings)
     batch = _first_batch(data, settings.network.size, settings.batch_size)
-    return note, stepping(ca.make_detector_step(network, settings), state, batch, STEPS)
+    return note, stepping(ca.make_detector_step(network, settings), state, batch, steps_a_turn())
 
 
 def detect(inputs: Path) -> tuple[str, Callable[[], int]]:
     note, data, settings = prepare(), ca.load_dataset(inputs), ca.TrainDetectorSettings()
     network, state = ca.init_detector(len(data.classes), settings)
     given = jax.device_put((state.variables, _first_batch(data, settings.network.size, 8).images))
+    steps = steps_a_turn()
 
     def turn() -> int:
-        jax.device_get([ca.find_objects(network, *given) for _ in range(STEPS)])
-        return STEPS * len(given[1])
+        jax.device_get([ca.find_objects(network, *given) for _ in range(steps)])
+        return steps * len(given[1])
 
     return note, turn

@@ -3,13 +3,9 @@
 from collections.abc import Callable
 from pathlib import Path
 
-import jax
-
 import ctxaug_jax as ca
 
-from .jax_tools import prepare, stepping
-
-STEPS = 3 if jax.default_backend() == "cpu" else 50
+from .jax_tools import prepare, stepping, steps_a_turn
 
 
 def step(inputs: Path) -> tuple[str, Callable[[], int]]:
@@ -18,4 +14,4 @@ def step(inputs: Path) -> tuple[str, Callable[[], int]]:
     examples = ca.LayoutExamples(data, shape.size, shape.max_objects, settings.classical)
     [batch] = ca.load_batches(examples, len(data), batch_size=settings.batch_size, steps=1)
     generator, state = ca.init_gan(data.classes, settings)
-    return note, stepping(ca.make_gan_step(generator, settings), state, batch, STEPS)
+    return note, stepping(ca.make_gan_step(generator, settings), state, batch, steps_a_turn())

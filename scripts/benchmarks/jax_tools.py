@@ -6,12 +6,18 @@ from typing import Any
 import jax
 
 import ctxaug_jax as ca
+from ctxaug_jax.networks.backend import on_cpu
 
 
 def prepare() -> str:
     """Set the process up as the command line does, and say how it runs."""
     ca.reuse_freed_memory()
     return f"JAX {jax.__version__} on {jax.default_backend()}."
+
+
+def steps_a_turn() -> int:
+    """This starts the back end, so call it after `prepare`."""
+    return 3 if on_cpu() else 50
 
 
 def stepping(step: Callable, state: Any, batch: Any, steps: int) -> Callable[[], int]:
